@@ -1,0 +1,94 @@
+// Fills the kernels' argument structs from Python keywords. Tensors are read through data_ptr(),
+// so nothing links against libtorch; the Python callers guarantee shapes, dtypes and contiguity.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <type_traits>
+
+#include "common/chains.h"
+#include "common/spmm.h"
+
+namespace trustgtn {
+
+namespace py = pybind11;
+
+// A Python value that converts to whichever field it initialises.
+struct Field {
+  py::object value;
+
+  template <class T>
+  operator T() const {
+    if constexpr (std::is_pointer_v<T>) {
+      if (value.is_none()) return nullptr;
+      return reinterpret_cast<T>(value.attr("data_ptr")().cast<uintptr_t>());
+    } else if constexpr (std::is_enum_v<T>) {
+      return static_cast<T>(value.cast<int>());
+    } else {
+      return value.cast<T>();
+    }
+  }
+};
+
+struct Fields {
+  const py::kwargs& given;
+
+  Field operator[](const char* name) const { return {given[name]}; }
+
+  Side side() const {
+    const py::object side = given["side"];
+    const auto field = [&](const char* name) { return Field{side.attr(name)}; };
+    const auto rows = [&](const char* name) { return Field{side.attr(name).attr("size")(0)}; };
+    return {.chunks = field("chunks"),
+            .hubs = field("hubs"),
+            .neighbor = field("neighbor"),
+            .relation = field("relation"),
+            .weight = field("weight"),
+            .scale = field("scale"),
+            .num_chunks = rows("chunks"),
+            .num_hubs = rows("hubs")};
+  }
+};
+
+inline SpmmArgs spmm_args(const Fields& f) {
+  return {.side = f.side(),
+          .dtype = f["dtype"],
+          .relations = f["relations"],
+          .channels = f["channels"],
+          .width = f["width"],
+          .gathered = f["gathered"],
+          .relation_weight = f["relation_weight"],
+          .gate_weight = f["gate_weight"],
+          .row_score = f["row_score"],
+          .neighbor_score = f["neighbor_score"],
+          .rotation = f["rotation"],
+          .out = f["out"],
+          .slots = f["slots"],
+          .x = f["x"],
+          .d_score = f["d_score"],
+          .d_relation = f["d_relation"],
+          .parts = f["parts"]};
+}
+
+inline RowSumArgs row_sum_args(const Fields& f) {
+  return {.side = f.side(),
+          .channels = f["channels"],
+          .values = f["values"],
+          .position = f["position"],
+          .out = f["out"],
+          .slots = f["slots"]};
+}
+
+inline ChainArgs chain_args(const Fields& f) {
+  return {.offsets = f["offsets"],
+          .neighbor = f["neighbor"],
+          .steps = f["steps"],
+          .node_weight = f["node_weight"],
+          .source = f["source"],
+          .target = f["target"],
+          .pairs = f["pairs"],
+          .relations = f["relations"],
+          .out = f["out"]};
+}
+
+}  // namespace trustgtn

@@ -1,0 +1,96 @@
+// Pair features: the two-step chains u - w - v of each kind, for the CPU and CUDA alike.
+//
+// One thread takes one pair. It walks the shorter of the two sorted neighbour lists and looks each
+// neighbour up in the longer one, so a hub costs a logarithm, not its degree.
+#pragma once
+
+#include <math.h>
+
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define TRUSTGTN_SHARED static __host__ __device__ inline
+#else
+#define TRUSTGTN_SHARED static inline
+#endif
+
+namespace trustgtn {
+
+// With R relations, a step's kind is r along an edge of relation r, and R + r against one.
+struct Step {
+  int32_t kind;
+  float count;  // of parallel edges
+};
+
+struct ChainArgs {
+  const int64_t* offsets;   // [N + 1]: each node's steps, sorted by neighbour
+  const int32_t* neighbor;  // where each step leads
+  const Step* steps;
+  const float* node_weight;  // [N]: what a chain through the node weighs
+  const int64_t *source, *target;
+  int64_t pairs, relations;
+  float* out;  // [pairs, feature_count(relations)]
+};
+
+TRUSTGTN_SHARED int64_t feature_count(int64_t relations) {
+  return 1 + relations + 2 * (2 * relations) * (2 * relations);
+}
+
+// The first position in [at, end) whose neighbour is at least `wanted`. Strides double first,
+// since the answer is usually near.
+TRUSTGTN_SHARED int64_t seek(const int32_t* neighbor, int64_t at, int64_t end, int32_t wanted) {
+  constexpr int kWindow = 16;
+  int64_t stride = kWindow;
+  for (; at + stride <= end && neighbor[at + stride - 1] < wanted; stride *= 2) at += stride;
+  while (stride > kWindow) {
+    stride /= 2;
+    at += at + stride <= end && neighbor[at + stride - 1] < wanted ? stride : 0;
+  }
+  if (at + kWindow > end) {
+    while (at < end && neighbor[at] < wanted) ++at;
+    return at;
+  }
+  int smaller = 0;  // counting has no branch to mispredict, and becomes SIMD code
+  for (int k = 0; k < kWindow; ++k) smaller += neighbor[at + k] < wanted;
+  return at + smaller;
+}
+
+// Writes one row of features, in the order that ops/chains.py documents.
+TRUSTGTN_SHARED void describe_pair(const ChainArgs& a, int64_t pair) {
+  const int R = a.relations, kinds = 2 * R;
+  const int64_t u = a.source[pair], v = a.target[pair];
+  float* row = a.out + pair * feature_count(R);
+  for (int64_t k = 0; k < feature_count(R); ++k) row[k] = 0;
+  row[0] = u == v;
+  if (u == v) return;
+  float *reverse = row + 1, *count = reverse + R, *weight = count + kinds * kinds;
+
+  float replies = 0;
+  for (int64_t at = seek(a.neighbor, a.offsets[v], a.offsets[v + 1], u);
+       at < a.offsets[v + 1] && a.neighbor[at] == u && a.steps[at].kind < R; ++at)
+    replies += reverse[a.steps[at].kind] = a.steps[at].count;
+  if (replies > 1)
+    for (int r = 0; r < R; ++r) reverse[r] /= replies;
+
+  const bool from_u = a.offsets[u + 1] - a.offsets[u] <= a.offsets[v + 1] - a.offsets[v];
+  const int64_t shorter = from_u ? u : v, longer = from_u ? v : u, end = a.offsets[longer + 1];
+  int64_t at = a.offsets[longer];
+  for (int64_t i = a.offsets[shorter]; i < a.offsets[shorter + 1] && at < end; ++i) {
+    const int32_t w = a.neighbor[i];
+    at = seek(a.neighbor, at, end, w);
+    for (int64_t j = at; j < end && a.neighbor[j] == w; ++j) {
+      const Step first = a.steps[from_u ? i : j], back = a.steps[from_u ? j : i];
+      // v's list holds the step from v to w; the chain takes it the other way.
+      const int kind = first.kind * kinds + (back.kind < R ? back.kind + R : back.kind - R);
+      count[kind] += first.count * back.count;
+      weight[kind] += first.count * back.count * a.node_weight[w];
+    }
+  }
+  for (int kind = 0; kind < kinds * kinds; ++kind) {
+    if (count[kind] == 0) continue;
+    count[kind] = logf(1 + count[kind]);
+    weight[kind] = logf(1 + weight[kind]);
+  }
+}
+
+}  // namespace trustgtn

@@ -1,0 +1,62 @@
+// The buffers of relation_spmm, as the CPU and CUDA kernels see them. ops/plan.py builds the
+// plan, and ops/reference.py defines the operator.
+#pragma once
+
+#include <cstdint>
+
+namespace trustgtn {
+
+enum class DType { kFloat32, kBFloat16, kFloat16 };
+
+// Consecutive edges of one row. A row cut into several chunks sums each into a slot of its own.
+struct alignas(16) Chunk {
+  int32_t row, first, length, slot;  // slot is -1 for a whole row
+};
+
+// A row that was cut, and the slots whose sum it is.
+struct Hub {
+  int32_t row, first_slot, end_slot;
+};
+
+// The edges grouped by one of their ends, the row, and by relation within a row.
+struct Side {
+  const Chunk* chunks;
+  const Hub* hubs;
+  const int32_t *neighbor, *relation;
+  const float *weight, *scale;  // null means 1
+  int64_t num_chunks, num_hubs;
+};
+
+// One pass over a side. The forward's rows are targets, and it gathers x. The backward's rows are
+// sources; it gathers the output's gradient, and `out` is the gradient of x.
+struct SpmmArgs {
+  Side side;
+  DType dtype;
+  int64_t relations, channels, width;  // R, C and D, which is even
+  const void* gathered;                // [neighbors, C, D]
+  const float* relation_weight;        // [R, C]
+  const float* gate_weight;            // [R, C], or null for no gate
+  const float *row_score, *neighbor_score;
+  const float* rotation;  // [R, C, D], cosines then sines, or null for no rotation
+  void* out;              // [rows, C, D]
+  float* slots;           // [slots, C, D]
+
+  // The backward only: `x` is null in the forward.
+  const void* x;
+  float* d_score;  // [edges, C]: the gradient of the sum of an edge's two scores
+  // [parts, R, C, 2 + D / 2]: each part of the work's share of the gradients of relation_weight,
+  // gate_weight and phase. The kernel fills all of it.
+  float* d_relation;
+  int64_t parts;
+};
+
+// out[row, c] = the sum of values[position[e], c] over the row's edges e.
+struct RowSumArgs {
+  Side side;
+  int64_t channels;
+  const float* values;
+  const int32_t* position;  // null means e itself
+  float *out, *slots;
+};
+
+}  // namespace trustgtn

@@ -1,0 +1,146 @@
+// Portable SIMD on the vector extensions of GCC and Clang: one source for every instruction set.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#define TRUSTGTN_INLINE inline __attribute__((always_inline))
+
+namespace trustgtn::TRUSTGTN_ISA {
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+
+template <class T, int W>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(W * sizeof(T))));
+};
+template <int W, class T = float>
+using Vec = typename VectorOf<T, W>::type;
+
+template <class V>
+constexpr int kWidth = sizeof(V) / sizeof(float);
+template <class V>
+using BitsOf = Vec<kWidth<V>, uint32_t>;
+
+struct BFloat16 {
+  uint16_t bits;
+};
+struct Float16 {
+  uint16_t bits;
+};
+
+template <class To, class From>
+TRUSTGTN_INLINE To bit_cast(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+// W numbers of any element type, as float32.
+template <int W, class T>
+TRUSTGTN_INLINE Vec<W> load(const T* from) {
+  using V = Vec<W>;
+  if constexpr (std::is_same_v<T, float>) {
+    V v;
+    std::memcpy(&v, from, sizeof v);
+    return v;
+  } else {
+    BitsOf<V> bits;
+    for (int k = 0; k < W; ++k) bits[k] = from[k].bits;
+    if constexpr (std::is_same_v<T, BFloat16>) return bit_cast<V>(bits << 16);
+    // The product moves the exponent's bias from 15 to 127, for subnormal numbers too.
+    const V size = bit_cast<V>((bits & 0x7fff) << 13) * 0x1p112f;
+    const auto wide = bit_cast<BitsOf<V>>(size);
+    return bit_cast<V>((size >= 0x1p16f ? wide | 0x7f800000 : wide) | (bits & 0x8000) << 16);
+  }
+}
+
+// Rounds to nearest, ties to even.
+template <class T, class V>
+TRUSTGTN_INLINE void store(T* to, V v) {
+  if constexpr (std::is_same_v<T, float>) {
+    std::memcpy(to, &v, sizeof v);
+  } else {
+    using Bits = BitsOf<V>;
+    const Bits bits = bit_cast<Bits>(v);
+    Bits rounded;
+    if constexpr (std::is_same_v<T, BFloat16>) {
+      rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    } else {
+      const Bits size_bits = bits & 0x7fffffff;
+      const V size = bit_cast<V>(size_bits);
+      const Bits normal = (size_bits - (112u << 23) + 0xfff + (size_bits >> 13 & 1)) >> 13;
+      const Bits subnormal = bit_cast<Bits>(size + 0.5f) & 0x7ff;  // its last place is 2^-24
+      rounded = size < 0x1p-14f ? subnormal : size < 0x1p16f ? normal : Bits{} + 0x7c00;
+      rounded |= bits >> 16 & 0x8000;
+    }
+    const auto narrow =
+        __builtin_convertvector(v == v ? rounded : Bits{} + 0x7fff, Vec<kWidth<V>, uint16_t>);
+    std::memcpy(to, &narrow, sizeof narrow);
+  }
+}
+
+template <class V>
+TRUSTGTN_INLINE void add_to(float* to, V v) {
+  store(to, load<kWidth<V>>(to) + v);
+}
+
+template <class V>
+TRUSTGTN_INLINE float sum_lanes(V v) {
+  if constexpr (kWidth<V> == 1) {
+    return v[0];
+  } else if constexpr (kWidth<V> == 4) {
+    v += __builtin_shufflevector(v, v, 2, 3, 2, 3);
+    return v[0] + v[1];
+  } else if constexpr (kWidth<V> == 8) {
+    return sum_lanes(__builtin_shufflevector(v, v, 0, 1, 2, 3) +
+                     __builtin_shufflevector(v, v, 4, 5, 6, 7));
+  } else {
+    return sum_lanes(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7) +
+                     __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15));
+  }
+}
+
+// e^x = scale * (1 + rest) for x < 88, kept apart so that e^x - 1 is accurate near 0 too.
+// Both keep NaN, and give no subnormal numbers, on which some processors stall.
+template <class V>
+struct Exponential {
+  V scale, rest;
+
+  TRUSTGTN_INLINE explicit Exponential(V x) {
+    constexpr float kRound = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
+    const auto underflows = x < -87.f;
+    x = underflows ? V{} : x;
+    const V shifted = x * 1.44269504f + kRound, n = shifted - kRound;
+    const V r = x - n * 0.693359375f + n * 2.12194440e-4f;  // ln 2 in two pieces
+    const V series =
+        0.5f +
+        r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040)))));
+    rest = r + r * r * series;
+    scale = underflows ? V{} : bit_cast<V>((bit_cast<BitsOf<V>>(shifted) + 127) << 23);
+  }
+  TRUSTGTN_INLINE V value() const { return scale * rest + scale; }
+  TRUSTGTN_INLINE V minus_one() const { return scale * rest + (scale - 1.f); }
+};
+
+template <class V>
+TRUSTGTN_INLINE V elu(V x) {
+  return x > 0 ? x : Exponential(x > 0 ? V{} : x).minus_one();
+}
+
+// Covers [0, size) with tiles of K vectors of W lanes, widest first: body<W, K>(offset).
+template <int K, int W = kLanes, class Body>
+TRUSTGTN_INLINE void for_each_tile(int64_t size, Body body, int64_t at = 0) {
+  for (; at + K * W <= size; at += K * W) body.template operator()<W, K>(at);
+  if constexpr (K > 1)
+    for_each_tile<K / 2, W>(size, body, at);
+  else if constexpr (W > 1)
+    for_each_tile<1, (W > 4 ? W / 2 : 1)>(size, body, at);
+}
+
+}  // namespace trustgtn::TRUSTGTN_ISA

@@ -1,0 +1,43 @@
+import os
+
+import pytest
+import torch
+
+from trustgtn_fast.ops import backends
+
+GPU = torch.cuda.is_available()
+if not GPU:
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+
+
+@pytest.fixture(params=backends.NAMES)
+def backend(request):
+    """Every backend that can run here. A GPU backend that is broken on a GPU fails, not skips."""
+    if request.param == "triton":
+        pytest.importorskip("triton")
+    if request.param == "cuda" and not GPU:
+        pytest.skip("the cuda backend needs a GPU")
+    return request.param
+
+
+@pytest.fixture
+def device(request):
+    """Where the test's backend runs; for a test without one, the best device here."""
+    on_cpu = "backend" in request.fixturenames and request.getfixturevalue("backend") == "cpu"
+    return torch.device("cuda" if GPU and not on_cpu else "cpu")
+
+
+@pytest.fixture
+def nan_in_empty():
+    """Fills `torch.empty` with NaN, so that an element that a kernel forgot shows."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.fixture(params=["baseline", "avx2", "avx512"])
+def instruction_set(request, monkeypatch):
+    cpu = backends.load("cpu")
+    if request.param not in cpu.INSTRUCTION_SETS:
+        pytest.skip(f"this CPU lacks {request.param}")
+    monkeypatch.setattr(cpu, "instruction_set", request.param)

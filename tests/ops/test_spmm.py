@@ -1,0 +1,124 @@
+"""Every backend against the float64 reference, and the reference against the paper."""
+
+import pytest
+import torch
+
+from tests.ops.samples import assert_same_bits, fused, sample, two_stars
+from trustgtn_fast import RelationGraph, relation_spmm
+from trustgtn_fast.ops import backends, plan
+
+pytestmark = pytest.mark.usefixtures("nan_in_empty")
+
+DTYPES = [torch.float32, torch.bfloat16, torch.float16]
+# D, C, R: each pair of values of any two of them occurs.
+SHAPES = [
+    (width, channels, (1, 9, 500)[(i + j) % 3])
+    for i, width in enumerate((2, 6, 100, 512))
+    for j, channels in enumerate((1, 3, 8))
+]
+
+
+@pytest.mark.parametrize(("width", "channels", "relations"), [*SHAPES, (64, 2, 9)])
+def test_shapes(backend, device, width, channels, relations):
+    shape = {"width": width, "channels": channels, "relations": relations}
+    sample(device, edges=40, hidden=True, **shape).check(backend)
+
+
+@pytest.mark.parametrize("gate", [False, True])
+@pytest.mark.parametrize("rotation", [False, True])
+@pytest.mark.parametrize(("weighted", "hidden"), [(False, False), (True, False), (False, True)])
+def test_optional_parts(backend, device, gate, rotation, weighted, hidden):
+    parts = {"gate": gate, "rotation": rotation, "weighted": weighted, "hidden": hidden}
+    sample(device, width=6, **parts).check(backend)
+
+
+@pytest.mark.parametrize("width", [1, 7])
+def test_odd_width_without_rotation(backend, device, width):
+    sample(device, width=width, rotation=False).check(backend)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:], ids=str)
+@pytest.mark.parametrize("width", [6, 64, 100])
+def test_16_bits(backend, device, dtype, width):
+    sample(device, width=width, dtype=dtype, hidden=True).check(backend)
+
+
+@fused
+@pytest.mark.parametrize("dtype", DTYPES[:2], ids=str)
+def test_rows_cut_into_chunks(backend, device, dtype, monkeypatch):
+    monkeypatch.setattr(plan, "schedule", lambda *_: (4, backend != "cpu"))
+    case = sample(device, edge_index=two_stars(30, 9), dtype=dtype, hidden=True)
+    assert len(case.graph.plan.by_target.hubs) and len(case.graph.plan.by_source.hubs)
+    case.check(backend)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("width", [2, 30, 64, 254])
+@pytest.mark.parametrize("extras", [False, True])
+def test_instruction_sets(instruction_set, dtype, width, extras):
+    parts = dict.fromkeys(["gate", "rotation", "weighted", "hidden"], extras)
+    sample("cpu", (3000, 30), edges=20_000, width=width, dtype=dtype, **parts).check("cpu")
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:], ids=str)
+@pytest.mark.parametrize("factor", [1.0, 1.5, 0.3])
+def test_cpu_rounds_every_16_bit_number_as_torch_does(instruction_set, dtype, factor):
+    x = torch.arange(-(2**15), 2**15).short().view(dtype).view(1, 1, -1)
+    graph = RelationGraph(torch.zeros(2, 1).long(), torch.zeros(1).long(), 1, 1)
+    out = relation_spmm(graph, x, torch.tensor([[factor]]))
+    torch.testing.assert_close(out, (x.float() * factor).to(dtype), rtol=0, atol=0, equal_nan=True)
+
+
+def test_reweighted_equals_a_new_graph(backend, device):
+    case = sample(device, hidden=True)
+    graph, expected = case.graph, case.run(backend)
+    bare = RelationGraph(graph.edge_index, graph.edge_type, (11, 9), 3)
+    case.graph = bare.reweighted(edge_weight=graph.edge_weight).reweighted(None, graph.edge_scale)
+    torch.testing.assert_close(case.run(backend), expected)
+    assert case.graph.plan.by_target.order is bare.plan.by_target.order
+    assert bare.edge_weight is None and bare.plan.by_target.scale is None
+
+
+def test_hidden_edges_are_as_good_as_absent(backend, device):
+    case = sample(device)
+    graph = case.graph
+    kept = graph.edge_index[0] != 3
+    case.tensors["x"][3] = case.tensors["source_score"][3] = torch.nan
+    case.graph = graph.reweighted(edge_scale=kept)
+    found = case.run(backend)
+    edges = graph.edge_index[:, kept], graph.edge_type[kept]
+    case.graph = RelationGraph(*edges, (11, 9), 3, graph.edge_weight[kept])
+    torch.testing.assert_close(found, case.run(backend))
+
+
+def test_reference_passes_gradcheck():
+    case = sample("cpu", (5, 4), edges=12, width=4, hidden=True)
+    tensors = [t.double().requires_grad_() for t in case.tensors.values()]
+    assert torch.autograd.gradcheck(lambda *t: relation_spmm(case.graph, *t), tensors)
+    assert torch.autograd.gradgradcheck(lambda *t: relation_spmm(case.graph, *t), tensors)
+
+
+@fused
+@pytest.mark.parametrize("extras", [False, True])
+def test_opcheck(backend, device, extras):
+    case = sample(device, (4, 3), edges=8, gate=extras, rotation=extras, hidden=extras)
+    names = "x", "relation_weight", "gate_weight", "source_score", "target_score", "phase"
+    flat, tensors = case.graph.plan.flatten(), [case.tensors.get(name) for name in names]
+    operators = torch.ops.trustgtn_fast
+    torch.library.opcheck(operators.relation_spmm_backward, (flat, case.grad, backend, *tensors))
+    tensors = [t if t is None else t.requires_grad_() for t in tensors]
+    torch.library.opcheck(operators.relation_spmm, (flat, 3, backend, *tensors))
+
+
+def test_opcheck_of_the_plan(device):
+    graph = sample(device).graph
+    arguments = graph.edge_index, graph.edge_type, 11, 9, 3
+    torch.library.opcheck(torch.ops.trustgtn_fast.build_plan, arguments)
+
+
+def test_auto_takes_only_backends_that_have_been_verified():
+    assert backends.choose("auto", torch.device("cpu")) == "cpu"
+    assert backends.choose("auto", torch.device("cuda")) == "triton"
+    assert backends.choose("auto", torch.device("cpu"), torch.float64) == "reference"
+    case = sample("cpu")
+    assert_same_bits(case.run("auto"), case.run("cpu"))

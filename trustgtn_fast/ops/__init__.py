@@ -1,0 +1,7 @@
+"""The fused operators. Nothing here knows about trust."""
+
+from trustgtn_fast.ops.chains import ChainIndex
+from trustgtn_fast.ops.graph import RelationGraph
+from trustgtn_fast.ops.spmm import relation_spmm
+
+__all__ = ["ChainIndex", "RelationGraph", "relation_spmm"]

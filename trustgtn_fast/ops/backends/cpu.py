@@ -1,0 +1,53 @@
+"""The `cpu` backend: C++ with SIMD and OpenMP, in csrc/cpu."""
+
+import os
+from typing import Any
+
+import torch  # before the extension, so that both use torch's OpenMP runtime
+from torch import Tensor
+
+from trustgtn_fast.ops.backends import Gradients, Operands, native
+from trustgtn_fast.ops.plan import Plan
+
+import _trustgtn_cpu  # isort: skip
+
+INSTRUCTION_SETS: dict[str, Any] = _trustgtn_cpu.instruction_sets  # this CPU's, slowest first
+instruction_set = os.environ.get("TRUSTGTN_ISA") or list(INSTRUCTION_SETS)[-1]
+
+
+def status() -> str:
+    _kernels()
+    return f"{instruction_set}, {torch.get_num_threads()} threads"
+
+
+def launch(kernel: str, **arguments: Any) -> None:
+    getattr(_kernels(), kernel)(torch.get_num_threads(), **arguments)
+
+
+def _kernels() -> Any:
+    if instruction_set not in INSTRUCTION_SETS:
+        offered = ", ".join(INSTRUCTION_SETS)
+        raise RuntimeError(f"TRUSTGTN_ISA is {instruction_set!r}; this CPU can run {offered}")
+    return INSTRUCTION_SETS[instruction_set]
+
+
+def _parts(plan: Plan, operands: Operands) -> int:
+    """Into how many parts the work is cut. In the backward each has its own table of sums.
+
+    Many small parts balance the threads and keep float32 sums short. Their tables together stay
+    below a number per edge.
+    """
+    x = operands.x
+    if not x.is_cpu:
+        raise ValueError(f"the cpu backend needs tensors on the CPU, but x is on {x.device}")
+    edges, table = plan.position.shape[0], operands.relation_weight.numel() * x.shape[2]
+    threads = torch.get_num_threads()
+    return threads * max(1, edges // (threads * max(4096, table)))
+
+
+def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
+    return native.forward(launch, _parts(plan, operands), plan, operands, targets)
+
+
+def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
+    return native.backward(launch, _parts(plan, operands), plan, operands, grad)

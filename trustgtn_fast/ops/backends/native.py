@@ -1,0 +1,96 @@
+"""Buffers and launches for the two C++ extensions, which take the same arguments."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from trustgtn_fast.ops.backends import Gradients, Operands
+from trustgtn_fast.ops.plan import Plan, Side
+
+Launch = Callable[..., None]  # launch(kernel's name, **its arguments)
+
+_DTYPES = (torch.float32, torch.bfloat16, torch.float16)  # in the order of C++'s DType
+
+
+def _pass(
+    launch: Launch, side: Side, rows: int, operands: Operands, **arguments: Tensor | int | None
+) -> Tensor:
+    x = operands.x
+    _, channels, width = x.shape
+    out = x.new_empty(rows, channels, width)
+    launch(
+        "spmm",
+        side=side,
+        dtype=_DTYPES.index(x.dtype),
+        relations=operands.relation_weight.shape[0],
+        channels=channels,
+        width=width,
+        relation_weight=operands.relation_weight,
+        gate_weight=operands.gate_weight,
+        rotation=operands.rotation,
+        out=out,
+        slots=x.new_empty(side.num_slots(rows), channels, width, dtype=torch.float32),
+        **arguments,
+    )
+    return out
+
+
+def _row_sum(
+    launch: Launch, side: Side, rows: int, values: Tensor, position: Tensor | None
+) -> Tensor:
+    channels = values.shape[1]
+    out, slots = values.new_empty(rows, channels), values.new_empty(side.num_slots(rows), channels)
+    launch(
+        "row_sum",
+        side=side,
+        channels=channels,
+        values=values,
+        position=position,
+        out=out,
+        slots=slots,
+    )
+    return out
+
+
+def forward(launch: Launch, parts: int, plan: Plan, operands: Operands, targets: int) -> Tensor:
+    return _pass(
+        launch,
+        plan.by_target,
+        targets,
+        operands,
+        gathered=operands.x,
+        row_score=operands.target_score,
+        neighbor_score=operands.source_score,
+        x=None,
+        d_score=None,
+        d_relation=None,
+        parts=parts,
+    )
+
+
+def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
+    sources, channels, width = operands.x.shape
+    weight = operands.relation_weight
+    gated = operands.gate_weight is not None
+    d_score = weight.new_empty(plan.position.shape[0] if gated else 0, channels)
+    d_relation = weight.new_empty(parts, *weight.shape, 2 + width // 2)
+    d_x = _pass(
+        launch,
+        plan.by_source,
+        sources,
+        operands,
+        gathered=grad,
+        row_score=operands.source_score,
+        neighbor_score=operands.target_score,
+        x=operands.x,
+        d_score=d_score,
+        d_relation=d_relation,
+        parts=parts,
+    )
+    d_source = d_target = None
+    if gated:
+        d_source = _row_sum(launch, plan.by_source, sources, d_score, None)
+        d_target = _row_sum(launch, plan.by_target, grad.shape[0], d_score, plan.position)
+    sums = d_relation.sum(0)
+    return Gradients(d_x, sums[..., 0], sums[..., 1], d_source, d_target, sums[..., 2:])

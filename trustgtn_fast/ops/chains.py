@@ -1,0 +1,150 @@
+"""Pair features: the two-step chains of each kind between given nodes, with no matrix product."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from trustgtn_fast.ops import backends
+from trustgtn_fast.ops.checks import INDEX_DTYPES, check_range, check_tensor
+from trustgtn_fast.ops.graph import check_edges
+from trustgtn_fast.ops.library import define
+
+
+class Chains(NamedTuple):
+    """Single chains u - w - v. A step's kind is r along an edge of relation r, R + r against."""
+
+    through: Tensor
+    first: Tensor
+    second: Tensor
+    copies: Tensor  # more than 1 where edges are parallel
+
+
+class ChainIndex:
+    """Each node's neighbours in both directions, sorted, for intersecting.
+
+    With R relations there are 2R kinds of step (along or against an edge of a relation), and
+    (2R)^2 kinds of chain u - w - v, numbered `first step * 2R + second step`. Their counts are
+    the entries of the two-step meta-path matrices. Loops are no step.
+
+    Args:
+        edge_index: [2, E] sources and targets.
+        edge_type: [E] each edge's relation.
+        num_nodes: N.
+        num_relations: R.
+
+    Example:
+        >>> index = ChainIndex(torch.tensor([[0, 1], [1, 2]]), torch.tensor([0, 0]), 3, 1)
+        >>> index.features(torch.tensor([0]), torch.tensor([2]))[0, 2:6].expm1().round()
+        tensor([1., 0., 0., 0.])
+    """
+
+    def __init__(
+        self, edge_index: Tensor, edge_type: Tensor, num_nodes: int, num_relations: int
+    ) -> None:
+        check_edges(edge_index, edge_type)
+        check_range("edge_index", edge_index, num_nodes)
+        check_range("edge_type", edge_type, num_relations)
+        kinds = 2 * num_relations
+        if num_nodes**2 * kinds >= 2**63 or num_nodes >= 2**31:
+            raise ValueError(f"{num_nodes:,} nodes are too many for {num_relations} relations")
+        self.num_nodes, self.num_relations = num_nodes, num_relations
+        self.device = edge_index.device
+        # Without the CUDA extension, a GPU's features are computed on the CPU.
+        home = self.device if self.device.type == "cuda" and backends.works("cuda") else "cpu"
+
+        proper = edge_index[0] != edge_index[1]
+        source, target = edge_index[:, proper].to(home, torch.int64)
+        relation = edge_type[proper].to(home, torch.int64)
+        along = (source * num_nodes + target) * kinds + relation
+        against = (target * num_nodes + source) * kinds + relation + num_relations
+        key, count = (
+            torch.cat([along, against]).sort().values.unique_consecutive(return_counts=True)
+        )
+        starts = torch.arange(num_nodes + 1, device=home) * (num_nodes * kinds)
+        degree = torch.bincount(torch.cat([source, target]), minlength=num_nodes)
+
+        self.offsets = torch.searchsorted(key, starts)
+        self.neighbor = (key // kinds % max(num_nodes, 1)).int()
+        self.steps = torch.stack([(key % kinds).int(), count.float().view(torch.int32)], dim=1)
+        self.node_weight = 4 / (1 + degree).float().sqrt()
+
+    @property
+    def num_features(self) -> int:
+        return num_features(self.num_relations)
+
+    def features(self, source: Tensor, target: Tensor, check: bool = True) -> Tensor:
+        """Describes each pair (u, v), without ever looking at an edge from u to v.
+
+        Args:
+            source: [P] each pair's u.
+            target: [P] each pair's v.
+            check: whether to check the indices, which waits for the device.
+
+        Returns:
+            float32 [P, 1 + R + 2 (2R)^2]: whether u = v (then all else is 0); each relation's
+            share of the edges from v to u; per kind of chain, log1p(count); and per kind,
+            log1p(the sum of 4 / sqrt(1 + degree of w)), in which hubs count for little.
+        """
+        check_tensor("source", source, ("P",), INDEX_DTYPES, self.device)
+        check_tensor("target", target, source.shape, INDEX_DTYPES, self.device)
+        if check:
+            check_range("source", source, self.num_nodes)
+            check_range("target", target, self.num_nodes)
+        index = self.offsets, self.neighbor, self.steps, self.node_weight
+        pairs = (ends.to(self.offsets.device, torch.int64) for ends in (source, target))
+        return _features_op(*index, *pairs, self.num_relations).to(self.device)
+
+    def ablate(self, u: int, v: int) -> tuple[Chains, Tensor]:
+        """The distinct chains between one pair, and for each the pair's features without it."""
+        (ours, first, copies), (theirs, back, back_copies) = self._steps(u), self._steps(v)
+        start = torch.searchsorted(theirs, ours)
+        matches = (torch.searchsorted(theirs, ours, right=True) - start) * (u != v)
+        i = torch.repeat_interleave(matches)
+        row = torch.arange(len(i))
+        j = (start + matches - matches.cumsum(0))[i] + row
+        kinds = 2 * self.num_relations
+        second = (back[j] + self.num_relations) % kinds
+        chains = Chains(ours[i].long(), first[i], second, copies[i] * back_copies[j])
+
+        features = self.features(*torch.tensor([[u], [v]], device=self.device)).cpu()
+        features = features.repeat(len(row), 1)
+        column = 1 + self.num_relations + chains.first * kinds + chains.second
+        weight = chains.copies * self.node_weight.cpu()[chains.through]
+        for at, share in (column, chains.copies), (column + kinds**2, weight):
+            features[row, at] = (features[row, at].expm1() - share).clamp(min=0).log1p()
+        return chains, features.to(self.device)
+
+    def _steps(self, node: int) -> tuple[Tensor, Tensor, Tensor]:
+        span = slice(*self.offsets[node : node + 2].tolist())
+        kind, copies = self.steps[span].cpu().unbind(1)
+        return self.neighbor[span].cpu(), kind.long(), copies.view(torch.float32)
+
+
+def num_features(relations: int) -> int:
+    return 1 + relations + 2 * (2 * relations) ** 2
+
+
+def _empty_features(*arguments: Any) -> Tensor:
+    *_, target, relations = arguments
+    return target.new_empty(target.shape[0], num_features(relations), dtype=torch.float32)
+
+
+def _features(*arguments: Any) -> Tensor:
+    out = _empty_features(*arguments)
+    *tensors, relations = arguments
+    names = "offsets", "neighbor", "steps", "node_weight", "source", "target"
+    buffers = {name: tensor.contiguous() for name, tensor in zip(names, tensors, strict=True)}
+    if len(out):
+        backends.launcher(out.device)(
+            "chains", **buffers, pairs=len(out), relations=relations, out=out
+        )
+    return out
+
+
+_features_op = define(
+    "pair_features(Tensor offsets, Tensor neighbor, Tensor steps, Tensor node_weight,"
+    " Tensor source, Tensor target, int relations) -> Tensor",
+    _features,
+    _empty_features,
+)

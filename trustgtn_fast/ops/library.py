@@ -1,0 +1,26 @@
+"""Registration with `torch.library`, through which `torch.compile` sees the operators."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+# `torch.library.custom_op` costs more per call than the kernels take on a small graph.
+LIBRARY = torch.library.Library("trustgtn_fast", "DEF")
+
+
+def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Callable[..., Any]:
+    """Registers an operator with the function that runs it and one that only gives its shapes."""
+    name = LIBRARY.define(schema)
+    LIBRARY.impl(name, run, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"{LIBRARY.ns}::{name}", fake, lib=LIBRARY)
+    return getattr(torch.ops.trustgtn_fast, name).default
+
+
+def refuse_second_derivative(name: str) -> None:
+    """Called in a fused backward. `once_differentiable` would let some come out as zero."""
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            f"the fused {name} has no second derivative (create_graph=True); "
+            "use backend='reference'"
+        )
