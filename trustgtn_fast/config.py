@@ -1,0 +1,95 @@
+"""Every setting of the model and its training. A preset is one value of `Config`."""
+
+import math
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from trustgtn_fast.errors import InputError
+
+SEED = 35213  # draws the published split of Advogato
+
+
+def _setting(default: Any, doc: str, low: float = 0, high: float = math.inf, *choices: str) -> Any:
+    return field(default=default, metadata={"doc": doc, "range": (low, high), "choices": choices})
+
+
+def _choice(doc: str, default: str, *others: str) -> Any:
+    return _setting(default, doc, 0, 0, default, *others)
+
+
+@dataclass(frozen=True)
+class Config:
+    """The defaults are the `default` preset. Each field is also an option of `train`."""
+
+    channels: int = _setting(2, "channels C, each with its own meta-paths", 1)
+    width: int = _setting(64, "features D per channel", 1)
+    layers: int = _setting(2, "TrustGTN layers", 1)
+    hops: int = _setting(1, "hops per layer: the paper's TrustGT layers, plus 1", 1)
+    gamma: float = _setting(0.1, "share of a user's own features in Eq. 11", 0, 1)
+    node_features: str = _choice("a user's input", "statistics", "learnable")
+    node_dim: int = _setting(512, "size of learnable node features", 1)
+    edge_features: str = _choice("a relation's input", "learnable", "one-hot")
+    edge_dim: int = _setting(512, "size of learnable edge features", 1)
+    self_loops: bool = _setting(True, "add the identity as a relation")
+    recalibration: bool = _setting(True, "add the gate of Eq. 13 to edge weights")
+    rotation: bool = _setting(True, "rotate messages by their relation (RotatE)")
+    both_directions: bool = _setting(True, "send messages from trustee to truster too")
+    residual: bool = _setting(True, "use LayerNorm and skip connections")
+    pair_features: bool = _setting(True, "give the head the reverse rating and two-step chains")
+    head_width: int = _setting(128, "hidden units of the head; 0 for a linear head")
+    input_dropout: float = _setting(0.1, "dropout on the users' input", 0, 0.99)
+    head_dropout: float = _setting(0.3, "dropout in the head", 0, 0.99)
+    initialization: str = _choice("of Linear layers", "pytorch", "xavier")
+
+    epochs: int = _setting(300, "optimiser steps, each on the whole graph", 1)
+    hidden_share: float = _setting(0.2, "share of ratings hidden as targets; 0 for none", 0, 0.5)
+    optimizer: str = _choice("decoupled or L2 weight decay", "adamw", "adam")
+    learning_rate: float = _setting(0.005, "peak learning rate")
+    weight_decay: float = _setting(0.05, "on every parameter")
+    schedule: str = _choice("of the learning rate; cosine has a warm-up", "cosine", "constant")
+    precision: str = _choice("of features during training", "float32", "bfloat16")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            name, value, kind = setting.name, getattr(self, setting.name), type(setting.default)
+            (low, high), choices = setting.metadata["range"], setting.metadata["choices"]
+            if not isinstance(value, int | float if kind is float else kind):
+                raise InputError(f"{name} is {value!r}; it must be of type {kind.__name__}")
+            if choices and value not in choices:
+                raise InputError(f"{name} is {value!r}; use {' or '.join(choices)}")
+            if not choices and not (low <= value <= high and math.isfinite(value)):
+                limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise InputError(f"{name} is {value}; it must be {limits}")
+        if self.rotation and self.width % 2:
+            raise InputError(f"width is {self.width}; rotation needs an even width")
+        if self.pair_features and not self.head_width:
+            raise InputError("head_width is 0; pair features need a head with hidden units")
+
+    @staticmethod
+    def preset(name: str = "default", **settings: Any) -> "Config":
+        """A preset, with some of its settings changed."""
+        if name not in PRESETS:
+            raise InputError(f"preset is {name!r}; use {' or '.join(PRESETS)}")
+        return replace(PRESETS[name], **settings)
+
+
+PRESETS = {
+    "default": Config(),
+    "paper": Config(
+        layers=1,
+        hops=2,
+        node_features="learnable",
+        edge_dim=512,
+        both_directions=False,
+        residual=False,
+        pair_features=False,
+        head_width=0,
+        input_dropout=0.5,
+        initialization="xavier",
+        hidden_share=0,
+        optimizer="adam",
+        learning_rate=0.005,
+        weight_decay=0.001,
+        schedule="constant",
+    ),
+}
