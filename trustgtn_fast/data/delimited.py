@@ -1,0 +1,159 @@
+"""Text with commas, semicolons, tabs, bars or spaces between its cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from trustgtn_fast.data.cells import Indices, shown
+from trustgtn_fast.data.header import COMMENT, SAMPLE_ROWS, Hints, Row, find_header
+from trustgtn_fast.errors import InputError, RowError
+
+# Those that turn up least inside cells come first, and win ties.
+_DELIMITERS = "\t;|,"
+_SAMPLE_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 24
+
+
+def parse_delimited(data: bytes, hints: Hints) -> tuple[Row | None, list[pa.ChunkedArray], Indices]:
+    """The header, the columns and each record's 0-based row, from UTF-8 with LF line ends."""
+    delimiter = _find_delimiter(_first_lines(data), hints.needed)
+    data = _without_padding(data, delimiter)
+    lines = _first_lines(data)
+    sample, ends = _split(lines, delimiter)
+    header, start = find_header(sample, hints)
+    records = [row for row in sample[start:] if any(row) and not re.match(COMMENT, row[0])]
+    width = _usual_width(records) if records else len(header or ())
+    if not records:
+        return header, [pa.chunked_array([], pa.string())] * width, np.empty(0, np.int64)
+
+    first_line = ends[start - 1] if start else 0
+    offset = sum(len(line.encode()) for line in lines[:first_line])
+    columns, rows = _parse(pa.py_buffer(data)[offset:], delimiter, width, first_line)
+    if b'"' in data and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns):
+        _refuse_open_quotes(data[offset:], delimiter, first_line)
+    return header, columns, rows
+
+
+def _first_lines(data: bytes) -> list[str]:
+    lines = islice(io.BytesIO(data[:_SAMPLE_BYTES]), SAMPLE_ROWS)
+    return [line.decode(errors="ignore") for line in lines]  # the cut may halve a character
+
+
+def _split(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
+    """The rows, and how many lines have been used up at the end of each."""
+    # A quote in a comment opens nothing.
+    lines = [line.replace('"', "") if re.match(COMMENT, line) else line for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows, ends = [], []
+    try:
+        for row in reader:
+            rows.append([cell.strip() for cell in row])
+            ends.append(reader.line_num)
+    except csv.Error as error:
+        raise RowError(len(rows), f"this is not a row of a table ({error})") from None
+    return rows, ends
+
+
+def _usual_width(rows: list[Row]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width))
+
+
+def _find_delimiter(lines: list[str], needed: int) -> str:
+    """The delimiter that gives most rows the same number of cells."""
+    lines = [line for line in lines if line.strip() and not re.match(COMMENT, line)]
+    best, best_share, best_width = " ", 0.0, 0
+    for delimiter in _DELIMITERS:
+        rows = [row for row in _split(lines, delimiter)[0] if len(row) > 1]
+        if 2 * len(rows) >= len(lines) > 0 and rows:
+            width = _usual_width(rows)
+            share = sum(len(row) == width for row in rows) / len(lines)
+            if share > best_share:
+                best, best_share, best_width = delimiter, share, width
+    if best == "\t" and best_width < needed:  # tabs and spaces mixed
+        return " "
+    if best == ",":  # `a b 0,5` is spaced, with a decimal comma
+        words = [line.split() for line in lines if "," in line]
+        if all(len(w) > 2 and "," not in w[0] + w[1] and _only_decimal_commas(w) for w in words):
+            return " "
+    return best
+
+
+def _only_decimal_commas(words: list[str]) -> bool:
+    return all(re.fullmatch(r"[-+]?\d*,\d+", word) for word in words if "," in word)
+
+
+def _without_padding(data: bytes, delimiter: str) -> bytes:
+    """Drop the spaces that Arrow would take for empty cells, or that hide an opening quote."""
+    if delimiter == " ":
+        data = data.replace(b"\t", b" ")
+        padding = r"^ +| +$|( ) +"
+    elif f'{delimiter} "'.encode() in data or b'\n "' in data:
+        padding = rf"(^|[{delimiter}]) +"
+    else:
+        return data
+    text = pa.array([data], pa.large_binary())
+    tidy: bytes = pc.replace_substring_regex(text, rf'(?m)("[^"\n]*")|{padding}', r"\1\2")[
+        0
+    ].as_py()
+    return tidy
+
+
+def _parse(
+    body: pa.Buffer, delimiter: str, width: int, first_row: int
+) -> tuple[list[pa.ChunkedArray], Indices]:
+    skipped: list[int] = []
+    ragged: list[pyarrow.csv.InvalidRow] = []
+
+    def on_other_width(row: pyarrow.csv.InvalidRow) -> str:
+        text = row.text.strip(f" \t{delimiter}")
+        if text and (text[0] not in "#%" or "\n" in text):
+            ragged.append(row)
+            return "error"
+        skipped.append(row.number - 1)
+        return "skip"
+
+    names = [str(i) for i in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            body,
+            # Arrow only numbers the rows that it hands to `on_other_width` on a single thread.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_other_width,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise InputError("a row never ends; look for a quote that is not closed") from error
+        row = ragged[0]
+        cause = "a quote that is not closed" if "\n" in row.text else "a missing or extra cell"
+        raise RowError(
+            first_row + row.number - 1,
+            f"{shown(row.text)} has {row.actual_columns} cells where other rows have {width}; "
+            f"look for {cause}",
+        ) from None
+    rows = np.delete(np.arange(len(table) + len(skipped)), skipped) + first_row
+    return table.columns, rows
+
+
+def _refuse_open_quotes(body: bytes, delimiter: str, first_row: int) -> None:
+    """Arrow lets a stray quote swallow the rows after it into one cell; Python's reader objects."""
+    lines = (line.decode() for line in io.BytesIO(body))
+    row = first_row
+    try:
+        for _ in csv.reader(lines, delimiter=delimiter, strict=True):
+            row += 1
+    except csv.Error:
+        raise RowError(row, 'a quote is not closed; write a quote inside a cell as ""') from None

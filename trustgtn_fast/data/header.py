@@ -1,0 +1,116 @@
+"""Where a table's records begin: below comments, a title and perhaps a header."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from trustgtn_fast.data.cells import MISSING_WORDS, listed
+from trustgtn_fast.data.columns import ColumnsOption, is_position, plain, role_of
+from trustgtn_fast.data.users import TRUSTEE, TRUSTER, Users
+from trustgtn_fast.errors import RowError
+
+Row: TypeAlias = list[str]
+
+SAMPLE_ROWS = 500
+# An id may begin with # or % too, so the mark must stand alone.
+COMMENT = r"^[#%]+(\s|$)"
+_MAX_TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows about a table."""
+
+    needed: int  # the least number of columns
+    columns: ColumnsOption = None
+    header: bool | None = None
+    known: Users | None = None
+
+
+def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
+    """The header, if there is one, and the position in `sample` where the records begin.
+
+    Rows are only ever skipped as a title if a header follows them.
+    """
+    filled = [i for i, row in enumerate(sample) if any(row) and not is_comment(row)]
+    if not filled:
+        return None, len(sample)
+    if hints.header is False:
+        return None, filled[0]
+    rows = [sample[i] for i in filled]
+
+    for n, row in enumerate(rows[:_MAX_TITLE_ROWS]):
+        if _names_columns(row, hints) and not _is_known(row, hints.known):
+            if not any(_alike(title, record) for title in rows[:n] for record in rows[n + 1 :][:1]):
+                return row, filled[n] + 1
+            break
+
+    # SNAP and numpy.savetxt put the header in the last comment.
+    comments = [row for row in sample[: filled[0]] if any(row)]
+    if comments and not hints.header:
+        first, *rest = comments[-1]
+        names = [name for name in (first.lstrip("#% "), *rest) if name]
+        if len(names) == len(rows[0]) and _names_columns(names, hints):
+            return names, filled[0]
+
+    n = next((n for n, row in enumerate(rows) if sum(map(bool, row)) >= hints.needed), 0)
+    if hints.header or _heads(rows[n], rows[n + 1 :], hints, filled[n]):
+        return rows[n], filled[n] + 1
+    return None, filled[0]
+
+
+def is_comment(row: Row) -> bool:
+    """A lone # may also head a column of row numbers, and is then followed by usual names."""
+    return bool(row) and re.match(COMMENT, row[0]) is not None
+
+
+def _names_columns(row: Row, hints: Hints) -> bool:
+    given = {plain(str(name)) for name in hints.columns or () if not is_position(name)}
+    if given and given <= set(map(plain, row)):
+        return True
+    roles = {role_of(cell) for cell in row} - {None}
+    # Users may well be called u and v, or buyer1 and seller: a level or time cell settles it.
+    return len(roles) >= 2 and not any(map(_is_numeric, row[: hints.needed]))
+
+
+def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
+    """Whether a row of unusual names is a header, going by how it differs from those below."""
+    names = [cell for cell in row if cell]
+    below = {cell.casefold() for record in records for cell in record}
+    if (
+        not records
+        or _is_known(row, hints.known)
+        or any(_is_numeric(name) or name.casefold() in below for name in names)
+        or any(cell.casefold() in MISSING_WORDS for cell in row[1 : hints.needed])
+    ):
+        return False
+    columns = [[record[i] for record in records if i < len(record)] for i in range(len(row))]
+    if any(
+        name and sum(map(_is_numeric, column)) > 0.9 * len(records)
+        for name, column in zip(row, columns, strict=True)
+    ) or any(role_of(name) == "level" for name in row[2:]):
+        return True
+    if len(row) > 2 and len(records) >= 3 * len(set(columns[2])):
+        raise RowError(
+            index,
+            f"{listed(row)} may be a header, or a rating whose level is rare; "
+            "say which with --header or --no-header",
+        )
+    return False
+
+
+def _is_known(row: Row, known: Users | None) -> bool:
+    if known is None:
+        return False
+    return bool(known.find(row[:1], TRUSTER)[0] >= 0 or any(known.find(row[1:2], TRUSTEE) >= 0))
+
+
+def _alike(row: Row, record: Row) -> bool:
+    """Whether a row has a record's pattern of numbers, words and gaps."""
+    return [(bool(c), _is_numeric(c)) for c in row] == [(bool(c), _is_numeric(c)) for c in record]
+
+
+def _is_numeric(cell: str) -> bool:
+    """Whether a cell looks like a number or a date."""
+    return re.fullmatch(r"[-+\N{MINUS SIGN}]?[.,]?\d[-+\d.,:/ eETZ]*", cell) is not None

@@ -1,0 +1,201 @@
+"""A graph of ratings: who gave whom which level, and when."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from trustgtn_fast.data import adapters
+from trustgtn_fast.data.cells import Floats, Indices, as_column, listed
+from trustgtn_fast.data.levels import BinsOption, Levels, LevelsOption, encode_levels
+from trustgtn_fast.data.times import as_seconds
+from trustgtn_fast.data.users import Users, index_users
+from trustgtn_fast.errors import InputError, RowError
+
+# The model stores 2 x ratings + users edges, and the operator takes fewer than 2^31.
+MAX_RATINGS = 1_000_000_000
+MAX_USERS = 100_000_000
+
+
+def check_size(ratings: int, users: int = 0) -> None:
+    for count, limit, what in ((ratings, MAX_RATINGS, "ratings"), (users, MAX_USERS, "users")):
+        if count > limit:
+            raise InputError(
+                f"{count:,} {what} are past the limit of {limit:,}; use a part of them"
+            )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ratings:
+    """Row i says that user `source[i]` gave user `target[i]` the level `level[i]`.
+
+    The three index `users` and `levels`; `time` is in epoch seconds. The `from_*` constructors
+    share these options:
+
+    - `levels`: the names from low to high, or the `Levels` of a trained model.
+    - `bins`: cuts that divide numbers into levels; `[0]` gives signs.
+    - `separate_ids`: sources and targets are different sets of users, even where ids coincide.
+    """
+
+    source: Indices
+    target: Indices
+    level: Indices
+    users: Users
+    levels: Levels
+    time: Floats | None = None
+
+    def __post_init__(self) -> None:
+        check_size(len(self), len(self.users))
+        _check_lengths(source=self.source, target=self.target, level=self.level, time=self.time)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __repr__(self) -> str:
+        names = listed(self.levels.names)
+        return f"Ratings({len(self):,} ratings, {len(self.users):,} users, levels {names})"
+
+    def __getitem__(self, rows: Any) -> "Ratings":
+        """The rows of an index array, mask or slice, with the same users and levels."""
+        if isinstance(rows, int | np.integer):
+            rows = [rows]
+        time = None if self.time is None else self.time[rows]
+        source, target, level = self.source[rows], self.target[rows], self.level[rows]
+        return replace(self, source=source, target=target, level=level, time=time)
+
+    def pair_keys(self) -> Indices:
+        """A number per row, equal for rows of the same ordered pair."""
+        return self.source * len(self.users) + self.target
+
+    def latest_rows(self) -> Indices:
+        """The row of each pair's last rating: by time, and then by position."""
+        keys = self.pair_keys()
+        order = np.lexsort((keys,) if self.time is None else (self.time, keys))
+        return np.sort(order[np.diff(keys[order], append=-1) != 0])
+
+    def latest(self) -> "Ratings":
+        """Each pair's last rating only."""
+        return self[self.latest_rows()]
+
+    def extended(self, other: "Ratings") -> "Ratings":
+        """These rows and then those of `other`. Known users keep their indices.
+
+        The result has times only if both have.
+        """
+        users, user_index = self.users.extended(other.users)
+        level = other.level
+        if other.levels.names != self.levels.names:
+            used, level = np.unique(level, return_inverse=True)
+            try:
+                level = self.levels.encode([other.levels.names[i] for i in used])[level]
+            except RowError as error:
+                raise InputError(f"in the new ratings, {error.problem}") from None
+        time = None
+        if self.time is not None and other.time is not None:
+            time = np.concatenate([self.time, other.time])
+        return Ratings(
+            np.concatenate([self.source, user_index[other.source]]),
+            np.concatenate([self.target, user_index[other.target]]),
+            np.concatenate([self.level, level]),
+            users,
+            self.levels,
+            time,
+        )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        source: Any,
+        target: Any,
+        level: Any,
+        time: Any = None,
+        *,
+        levels: LevelsOption = None,
+        bins: BinsOption = None,
+        separate_ids: bool = False,
+    ) -> "Ratings":
+        """From equally long sequences of ids, raw levels and, optionally, numbers or dates."""
+        source, target, level = as_column(source), as_column(target), as_column(level)
+        check_size(len(source))
+        _check_lengths(source=source, target=target, level=level)
+        users, source, target = index_users(source, target, separate_ids)
+        return cls._from_edges(adapters.Edges(users, source, target, level, time), levels, bins)
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        columns: Sequence[str | int] | None = None,
+        levels: LevelsOption = None,
+        bins: BinsOption = None,
+        separate_ids: bool = False,
+    ) -> "Ratings":
+        """From a pandas DataFrame, whose columns are found as a file's are."""
+        arrays = adapters.frame_columns(frame, columns)
+        return cls.from_arrays(*arrays, levels=levels, bins=bins, separate_ids=separate_ids)
+
+    @classmethod
+    def from_sparse(
+        cls,
+        matrices: Sequence[Any] | Mapping[Any, Any],
+        *,
+        levels: LevelsOption = None,
+        separate_ids: bool = False,
+    ) -> "Ratings":
+        """From a scipy matrix per level, low to high, or a mapping of level to matrix.
+
+        A non-zero entry (i, j) is a rating of user j by user i.
+        """
+        if not isinstance(matrices, Mapping):
+            matrices = adapters.name_matrices(matrices, levels)
+            levels = list(matrices) if levels is None else levels
+        return cls._from_edges(adapters.sparse_edges(matrices, separate_ids), levels, None)
+
+    @classmethod
+    def from_networkx(
+        cls,
+        graph: Any,
+        *,
+        level: str | None = None,
+        time: str | None = None,
+        levels: LevelsOption = None,
+        bins: BinsOption = None,
+    ) -> "Ratings":
+        """From a NetworkX graph. `level` and `time` name edge attributes with unusual names.
+
+        An undirected edge is a rating in each direction.
+        """
+        return cls._from_edges(adapters.networkx_edges(graph, level, time), levels, bins)
+
+    @classmethod
+    def from_pyg(
+        cls,
+        data: Any,
+        *,
+        level: str | None = None,
+        time: str | None = None,
+        levels: LevelsOption = None,
+        bins: BinsOption = None,
+    ) -> "Ratings":
+        """From a PyTorch Geometric `Data`, whose node i is user i.
+
+        `level` and `time` name edge attributes with unusual names.
+        """
+        return cls._from_edges(adapters.pyg_edges(data, level, time), levels, bins)
+
+    @classmethod
+    def _from_edges(
+        cls, edges: adapters.Edges, levels: LevelsOption, bins: BinsOption
+    ) -> "Ratings":
+        found, level = encode_levels(edges.level, levels, bins)
+        time = None if edges.time is None else as_seconds(edges.time)
+        return cls(edges.source, edges.target, level, edges.users, found, time)
+
+
+def _check_lengths(**columns: Any) -> None:
+    lengths = {name: len(column) for name, column in columns.items() if column is not None}
+    if len(set(lengths.values())) > 1:
+        found = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+        raise InputError(f"the columns must have the same number of values, but {found}")

@@ -1,0 +1,147 @@
+"""Dividing ratings into training, validation and test rows."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from trustgtn_fast.data.cells import Floats, Indices, Mask
+from trustgtn_fast.data.ratings import Ratings
+from trustgtn_fast.errors import InputError
+
+PUBLISHED_SEED = 35213
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Three sets of rows of `ratings`, each in order of time, or of position without times.
+
+    `kind` is "random", "time" or "files". `rows_read` also counts ratings that a later one of the
+    same pair has replaced.
+    """
+
+    ratings: Ratings
+    train: Indices
+    valid: Indices
+    test: Indices
+    kind: str
+    rows_read: int
+
+    @classmethod
+    def of(
+        cls, ratings: Ratings, train: Indices, valid: Indices, test: Indices, kind: str
+    ) -> "Split":
+        if (time := ratings.time) is not None:
+            train, valid, test = (
+                r[np.argsort(time[r], kind="stable")] for r in (train, valid, test)
+            )
+        return cls(ratings, train, valid, test, kind, len(ratings))
+
+    @cached_property
+    def hash(self) -> str:
+        """A digest of which pairs are in which part, the same on every machine."""
+        digest = hashlib.sha256()
+        keys = self.ratings.pair_keys()
+        for rows in (self.train, self.valid, self.test):
+            digest.update(len(rows).to_bytes(8, "little"))
+            digest.update(keys[rows].astype("<i8", copy=False).data)
+        return digest.hexdigest()[:16]
+
+    def holding_out(
+        self, *, kind: str | None, train_size: float, valid_size: float, seed: int, by_row: bool
+    ) -> "Split":
+        """Move training rows to the test part, and then a share of the rest to validation."""
+        time = self.ratings.time
+        kind = kind or ("random" if time is None else "time")
+        _check_options(kind, time is not None, train_size, valid_size, seed)
+        train, held = self.train, []
+        # 1 - 0.8 is not quite 0.2, and the difference can move a row.
+        for share, rows in ((round(1 - train_size, 12), self.test), (valid_size, self.valid)):
+            if share:
+                if time is not None and kind == "time":
+                    chosen = _latest(time[train], share)
+                else:
+                    chosen = _random(self.ratings[train], share, seed, by_row)
+                train, rows = train[~chosen], train[chosen]
+            held.append(rows)
+        test, valid = held
+        kind = "files" if len(self.test) else kind
+        split = Split.of(self.ratings, train, valid, test, kind)
+        return replace(split, rows_read=self.rows_read)
+
+
+def split_ratings(
+    ratings: Ratings,
+    *,
+    kind: str | None = None,
+    train_size: float = 0.8,
+    valid_size: float = 0.0,
+    seed: int = PUBLISHED_SEED,
+    by_row: bool = False,
+) -> Split:
+    """Split by "time", the default where there are times, or at "random", stratified by level.
+
+    `valid_size` is a share of the training part, so the test rows do not depend on it. A random
+    split keeps the ratings of a pair together unless `by_row` is set.
+    """
+    none = np.empty(0, np.int64)
+    whole = Split(ratings, np.arange(len(ratings)), none, none, "files", len(ratings))
+    return whole.holding_out(
+        kind=kind, train_size=train_size, valid_size=valid_size, seed=seed, by_row=by_row
+    )
+
+
+def _check_options(kind: str, timed: bool, train_size: float, valid_size: float, seed: int) -> None:
+    if kind not in ("random", "time"):
+        raise InputError(f"--split is 'random' or 'time', found {kind!r}")
+    if kind == "time" and not timed:
+        raise InputError(
+            "the ratings have no times to split by; "
+            "name their column with --columns, or use --split random"
+        )
+    if not 0 < train_size <= 1:
+        raise InputError(f"--train-size must be above 0 and at most 1, found {train_size}")
+    if not 0 <= valid_size < 1:
+        raise InputError(f"--valid must be a file or a share below 1, found {valid_size}")
+    if not 0 <= seed < 2**32:
+        raise InputError(f"--seed must be from 0 to {2**32 - 1}, found {seed}")
+
+
+def _latest(time: Floats, share: float) -> Mask:
+    """The latest rows, as near to `share` as can be without parting rows of the same time."""
+    ordered = np.sort(time)
+    steps = np.flatnonzero(np.diff(ordered)) + 1
+    if not len(steps):
+        raise InputError("all the ratings to split have the same time; use --split random")
+    if min(share, 1 - share) * len(time) < 1:
+        raise _too_few(len(time), share)
+    return np.asarray(time >= ordered[steps[np.abs(steps - (1 - share) * len(time)).argmin()]])
+
+
+def _random(ratings: Ratings, share: float, seed: int, by_row: bool) -> Mask:
+    if by_row:
+        return _stratified(ratings.level, share, seed)
+    _, first, pair = np.unique(ratings.pair_keys(), return_index=True, return_inverse=True)
+    return _stratified(ratings.level[first], share, seed)[pair]
+
+
+def _stratified(level: Indices, share: float, seed: int) -> Mask:
+    """`share` of each level. A level too rare to fill a place on both sides gives none."""
+    from sklearn.model_selection import StratifiedShuffleSplit  # slow to import
+
+    common = np.flatnonzero(np.bincount(level)[level] * min(share, 1 - share) >= 1 - 1e-9)
+    if not len(common):
+        raise _too_few(len(level), share)
+    splitter = StratifiedShuffleSplit(1, test_size=share, random_state=seed)
+    _, held = next(splitter.split(common, level[common]))
+    chosen = np.zeros(len(level), bool)
+    chosen[common[held]] = True
+    return chosen
+
+
+def _too_few(count: int, share: float) -> InputError:
+    return InputError(
+        f"{count} ratings are too few to hold out {share:.0%} of them; "
+        "add ratings, or train on all of them with --train-size 1"
+    )

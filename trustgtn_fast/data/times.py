@@ -1,0 +1,112 @@
+"""Times of ratings, from numbers, timestamps or written dates."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustgtn_fast.data.cells import (
+    Floats,
+    as_column,
+    as_numbers,
+    is_empty,
+    refuse,
+    shown,
+    text_column,
+)
+
+_ADVICE = "give --time-format, or leave the column out with --columns"
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)$"
+# Written dates are matched once their punctuation has become spaces. Two-digit years come first
+# because %Y would take 24 for the year 24.
+_DAY_FIRST, _MONTH_FIRST = ("%d %m %y", "%d %m %Y"), ("%m %d %y", "%m %d %Y")
+_PLAIN = ("%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y")
+_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+
+
+def as_seconds(values: Any, time_format: str | None = None) -> Floats:
+    """Epoch seconds. Numbers are taken as they are, and dates with no zone as UTC."""
+    column = as_column(values)
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        seconds = _seconds(column)
+    else:
+        column = text_column(column)
+        seconds = _parse(column, time_format) if len(column) else np.empty(0)
+
+    def describe(row: int) -> str:
+        if is_empty(text_column(column[row : row + 1]))[0]:
+            return "the time is missing; fill it in, or leave the column out with --columns"
+        return f"cannot read the time {shown(column[row])}; correct it, {_ADVICE}"
+
+    refuse(np.isnan(seconds), describe)
+    return seconds
+
+
+def _parse(text: pa.ChunkedArray, time_format: str | None) -> Floats:
+    if time_format is not None:
+        return _strptime(text, time_format)
+    if not np.isnan(as_numbers(text[:1])[0]):
+        return as_numbers(text)
+    try:
+        return _iso(text)
+    except pa.ArrowInvalid:
+        return _written(text)
+
+
+def _iso(text: pa.ChunkedArray) -> Floats:
+    try:
+        return _seconds(text.cast(pa.timestamp("ns")))
+    except pa.ArrowInvalid:
+        # Arrow wants a zone on every time or on none.
+        text = pc.replace_substring(pc.replace_substring_regex(text, _ZONE, r"\1\2"), "UTC", "Z")
+        zoned = pc.match_substring_regex(text, _ZONE)
+        with_zone = pc.if_else(zoned, text, None).cast(pa.timestamp("ns", "UTC"))
+        without = pc.if_else(zoned, None, text).cast(pa.timestamp("ns"))
+        return np.fmax(_seconds(with_zone), _seconds(without))
+
+
+def _written(text: pa.ChunkedArray) -> Floats:
+    """Dates such as 31/01/2024 or Jan 31, 2024. The whole column decides if days come first."""
+    words = pc.replace_substring_regex(text, r"(\d)T(\d)", r"\1 \2")
+    words = pc.replace_substring_regex(words, r"(:\d\d)[.,]\d+", r"\1")
+    words = pc.replace_substring_regex(words, r"[-/.,\s\x{202f}]+", " ")
+    year_first = pc.match_substring_regex(words, r"^\d{4} ")
+    rest = pc.if_else(year_first, None, words)
+    plain = np.fmax(
+        _any_of(pc.if_else(year_first, words, None), ("%Y %m %d",)), _any_of(rest, _PLAIN)
+    )
+    day_first = np.fmax(plain, _any_of(rest, _DAY_FIRST))
+    # Nobody who writes dates with dots puts the month first.
+    undotted = pc.if_else(pc.match_substring_regex(text, r"^\d+\.\d+\."), None, rest)
+    month_first = np.fmax(plain, _any_of(undotted, _MONTH_FIRST))
+
+    failures = [np.isnan(reading).sum() for reading in (day_first, month_first)]
+    if not any(failures):
+        refuse(
+            day_first != month_first,
+            lambda i: (
+                f"the date {shown(text[i])} may have the day or the month first; "
+                "say which with --time-format, such as %d/%m/%Y"
+            ),
+        )
+    return day_first if failures[0] <= failures[1] else month_first
+
+
+def _any_of(words: pa.ChunkedArray, dates: tuple[str, ...]) -> Floats:
+    """Each cell by the first format that fits it."""
+    seconds = np.full(len(words), np.nan)
+    left = np.flatnonzero(~is_empty(words))
+    for time_format in (date + clock for date in dates for clock in _CLOCKS):
+        seconds[left] = _strptime(words.take(left), time_format)
+        left = left[np.isnan(seconds[left])]
+    return seconds
+
+
+def _strptime(text: pa.ChunkedArray, time_format: str) -> Floats:
+    return _seconds(pc.strptime(text, time_format, "s", error_is_null=True))
+
+
+def _seconds(stamps: pa.ChunkedArray) -> Floats:
+    since_epoch = stamps.to_numpy().astype("datetime64[us]") - np.datetime64(0, "us")
+    return np.asarray(since_epoch / np.timedelta64(1, "s"))
