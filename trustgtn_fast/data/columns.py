@@ -21,7 +21,7 @@ _USUAL_NAMES = {
 }
 _ROLE_OF = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
 ROLES = tuple(_USUAL_NAMES)
-_ROW_LABEL = re.compile(r"|index|unnamed0|indexlevel0")  # as pandas and R write them
+_ROW_LABEL = re.compile(r"|id|no|row|index|unnamed0|indexlevel0")
 
 
 def plain(name: str) -> str:
@@ -32,14 +32,15 @@ def plain(name: str) -> str:
 def role_of(name: str) -> str | None:
     """The role that a column of this name usually has: `FromNodeId` is a source."""
     name = plain(re.sub(r"\(.*\)|\[.*\]", "", name))
-    return _ROLE_OF.get(name) or _ROLE_OF.get(re.sub(r"(user|node)?(id|name)?$", "", name, count=1))
+    core = re.sub(r"^(user|node|id)|(user|node)?(id|name)?$", "", name)
+    return _ROLE_OF.get(name) or _ROLE_OF.get(core)
 
 
 def is_position(column: str | int) -> bool:
     return str(column).strip().isdecimal()
 
 
-def named(header: Sequence[str], role: str) -> int | None:
+def _named(header: Sequence[str], role: str) -> int | None:
     """The column whose name gives it this role, if any."""
     found = [i for i, name in enumerate(header) if role_of(name) == role]
     found = [i for i in found if plain(header[i]) == role] or found
@@ -70,8 +71,8 @@ def find_columns(
             )
         return list(range(min(width, len(ROLES))))
 
-    found = [named(header, role) for role in ROLES[:needed]]
-    time = named(header, "time") if needed > 2 else None
+    found = [_named(header, role) for role in ROLES[:needed]]
+    time = _named(header, "time") if needed > 2 else None
     spare = [
         i
         for i, name in enumerate(header)

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,7 +115,7 @@ def _download(site: str, file: str, sha256: str | None, member: str | None = Non
     unzip = pooch.Unzip([member]) if member else None
     try:
         found = pooch.retrieve(site + file, sha256, fname=file, path=cache, processor=unzip)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, BadZipFile) as error:
         reason = "its checksum is wrong" if "hash" in str(error) else type(error).__name__
         raise InputError(
             f"could not download {site}{file} ({reason}); fetch it yourself and put it in {cache}"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from trustgtn_fast.data.cells import Indices, shown
-from trustgtn_fast.data.header import COMMENT, SAMPLE_ROWS, Hints, Row, find_header
+from trustgtn_fast.data.header import SAMPLE_ROWS, Hints, Row, find_header, is_comment
 from trustgtn_fast.errors import InputError, RowError
 
 # Those that turn up least inside cells come first, and win ties.
@@ -28,7 +28,7 @@ def parse_delimited(data: bytes, hints: Hints) -> tuple[Row | None, list[pa.Chun
     lines = _first_lines(data)
     sample, ends = _split(lines, delimiter)
     header, start = find_header(sample, hints)
-    records = [row for row in sample[start:] if any(row) and not re.match(COMMENT, row[0])]
+    records = [row for row in sample[start:] if any(row) and not is_comment(row[0])]
     width = _usual_width(records) if records else len(header or ())
     if not records:
         return header, [pa.chunked_array([], pa.string())] * width, np.empty(0, np.int64)
@@ -49,7 +49,7 @@ def _first_lines(data: bytes) -> list[str]:
 def _split(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
     """The rows, and how many lines have been used up at the end of each."""
     # A quote in a comment opens nothing.
-    lines = [line.replace('"', "") if re.match(COMMENT, line) else line for line in lines]
+    lines = [line.replace('"', "") if is_comment(line) else line for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, ends = [], []
     try:
@@ -68,7 +68,7 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _find_delimiter(lines: list[str], needed: int) -> str:
     """The delimiter that gives most rows the same number of cells."""
-    lines = [line for line in lines if line.strip() and not re.match(COMMENT, line)]
+    lines = [line for line in lines if line.strip() and not is_comment(line)]
     best, best_share, best_width = " ", 0.0, 0
     for delimiter in _DELIMITERS:
         rows = [row for row in _split(lines, delimiter)[0] if len(row) > 1]
@@ -114,7 +114,11 @@ def _parse(
 
     def on_other_width(row: pyarrow.csv.InvalidRow) -> str:
         text = row.text.strip(f" \t{delimiter}")
-        if text and (text[0] not in "#%" or "\n" in text):
+        # Among the records, `#a,b` is likelier a user's broken row than a comment.
+        marked = text.startswith(("#", "%")) and (
+            row.actual_columns == 1 or row.number == len(skipped) + 1
+        )
+        if "\n" in text or (text and not marked and not is_comment(text)):
             ragged.append(row)
             return "error"
         skipped.append(row.number - 1)
@@ -138,11 +142,14 @@ def _parse(
         if not ragged:
             raise InputError("a row never ends; look for a quote that is not closed") from error
         row = ragged[0]
-        cause = "a quote that is not closed" if "\n" in row.text else "a missing or extra cell"
+        advice = "look for a missing or extra cell"
+        if "\n" in row.text:
+            advice = "look for a quote that is not closed"
+        elif row.number == 1:
+            advice += ", or put '# ' before a title"
         raise RowError(
             first_row + row.number - 1,
-            f"{shown(row.text)} has {row.actual_columns} cells where other rows have {width}; "
-            f"look for {cause}",
+            f"expected {width} cells, found {row.actual_columns} in {shown(row.text)}; {advice}",
         ) from None
     rows = np.delete(np.arange(len(table) + len(skipped)), skipped) + first_row
     return table.columns, rows

@@ -13,8 +13,8 @@ from trustgtn_fast.errors import RowError
 Row: TypeAlias = list[str]
 
 SAMPLE_ROWS = 500
-# An id may begin with # or % too, so the mark must stand alone.
-COMMENT = r"^[#%]+(\s|$)"
+# An id may begin with # or % too, so the mark must stand alone. `sep=;` is a note to Excel.
+COMMENT = r"^([#%]+(\s|$)|sep=.?$)"
 _MAX_TITLE_ROWS = 20
 
 
@@ -33,7 +33,7 @@ def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
 
     Rows are only ever skipped as a title if a header follows them.
     """
-    filled = [i for i, row in enumerate(sample) if any(row) and not is_comment(row)]
+    filled = [i for i, row in enumerate(sample) if any(row) and not is_comment(row[0])]
     if not filled:
         return None, len(sample)
     if hints.header is False:
@@ -41,18 +41,20 @@ def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
     rows = [sample[i] for i in filled]
 
     for n, row in enumerate(rows[:_MAX_TITLE_ROWS]):
-        if _names_columns(row, hints) and not _is_known(row, hints.known):
-            if not any(_alike(title, record) for title in rows[:n] for record in rows[n + 1 :][:1]):
-                return row, filled[n] + 1
-            break
+        if _names_columns(row, hints):
+            records = [record for record in rows[n + 1 :] if record != row]
+            below_records = records and any(_alike(title, records[0]) for title in rows[:n])
+            if below_records or (not hints.header and _is_record(row, records, hints)):
+                break
+            return row, filled[n] + 1
 
-    # SNAP and numpy.savetxt put the header in the last comment.
+    # SNAP and numpy.savetxt put the header in the last comment, and # may head row numbers.
     comments = [row for row in sample[: filled[0]] if any(row)]
-    if comments and not hints.header:
+    if comments:
         first, *rest = comments[-1]
-        names = [name for name in (first.lstrip("#% "), *rest) if name]
-        if len(names) == len(rows[0]) and _names_columns(names, hints):
-            return names, filled[0]
+        for names in ([first.lstrip("#% "), *rest], rest):
+            if len(names) == len(rows[0]) and _names_columns(names, hints):
+                return names, filled[0]
 
     n = next((n for n, row in enumerate(rows) if sum(map(bool, row)) >= hints.needed), 0)
     if hints.header or _heads(rows[n], rows[n + 1 :], hints, filled[n]):
@@ -60,18 +62,29 @@ def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
     return None, filled[0]
 
 
-def is_comment(row: Row) -> bool:
-    """A lone # may also head a column of row numbers, and is then followed by usual names."""
-    return bool(row) and re.match(COMMENT, row[0]) is not None
+def is_comment(text: str) -> bool:
+    return re.match(COMMENT, text) is not None
 
 
 def _names_columns(row: Row, hints: Hints) -> bool:
+    """Whether a row holds the names that the caller gave, or usual ones."""
     given = {plain(str(name)) for name in hints.columns or () if not is_position(name)}
     if given and given <= set(map(plain, row)):
         return True
+    if row == ["", *map(str, range(len(row) - 1))]:  # a DataFrame whose columns have no names
+        return True
     roles = {role_of(cell) for cell in row} - {None}
-    # Users may well be called u and v, or buyer1 and seller: a level or time cell settles it.
-    return len(roles) >= 2 and not any(map(_is_numeric, row[: hints.needed]))
+    return len(roles) >= 2 and not any(map(_is_numeric, row[:3]))
+
+
+def _is_record(row: Row, records: list[Row], hints: Hints) -> bool:
+    """Whether usual names are data after all: users may well be called u and v, or user1."""
+    if records and not _alike(row, records[0]):
+        return False
+    below = {cell for record in records for cell in record}
+    level_names = {cell for cell in row if role_of(cell) == "level"}
+    seen = _known_ids(row, hints.known) == 2 or any((set(row) & below) - level_names)
+    return seen and level_names <= below
 
 
 def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
@@ -80,7 +93,7 @@ def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
     below = {cell.casefold() for record in records for cell in record}
     if (
         not records
-        or _is_known(row, hints.known)
+        or _known_ids(row, hints.known)
         or any(_is_numeric(name) or name.casefold() in below for name in names)
         or any(cell.casefold() in MISSING_WORDS for cell in row[1 : hints.needed])
     ):
@@ -100,10 +113,10 @@ def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
     return False
 
 
-def _is_known(row: Row, known: Users | None) -> bool:
-    if known is None:
-        return False
-    return bool(known.find(row[:1], TRUSTER)[0] >= 0 or any(known.find(row[1:2], TRUSTEE) >= 0))
+def _known_ids(row: Row, known: Users | None) -> int:
+    """How many of the first two cells name a known user."""
+    ends = zip(row, (TRUSTER, TRUSTEE), strict=False)
+    return sum(known is not None and int(known.find([cell], side)[0]) >= 0 for cell, side in ends)
 
 
 def _alike(row: Row, record: Row) -> bool:

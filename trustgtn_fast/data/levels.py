@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -96,10 +97,10 @@ class _Spellings:
         except RowError as error:
             raise RowError(int(np.argmax(index == error.index)), error.problem) from None
 
-    def keys(self) -> list[str | float]:
+    def identities(self) -> list[str | float]:
         """What spellings of the same level have in common."""
         return [
-            " ".join(text.casefold().split()) if np.isnan(number) else number
+            " ".join(normalize("NFC", text).casefold().split()) if np.isnan(number) else number
             for text, number in zip(self.text.to_pylist(), self.numbers.tolist(), strict=True)
         ]
 
@@ -120,14 +121,14 @@ class _Spellings:
             by_name = np.flatnonzero(np.isnan(self.numbers))
         position = {key: i for i, key in enumerate(_keys(levels.names))}
         named = _Spellings(self.text.take(by_name), self.numbers[by_name], by_name)
-        level[by_name] = [position.get(key, -1) for key in named.keys()]
+        level[by_name] = [position.get(key, -1) for key in named.identities()]
         self.refuse(level < 0, f"is not one of {listed(levels.names, MAX_LEVELS)}")
         return level[self.index]
 
 
 def _keys(names: Sequence[str]) -> list[str | float]:
     spellings = _Spellings.of(names)
-    keys = spellings.keys()
+    keys = spellings.identities()
     return [keys[i] for i in spellings.index]
 
 
@@ -165,7 +166,7 @@ def _inferred(spellings: _Spellings) -> Levels:
             spellings.refuse(~is_word, f"is a number among words; {advice}")
         _check_count(len(np.unique(spellings.numbers)), spellings, "cut them with --bins")
     first_spelling: dict[str | float, str] = {}
-    keys = spellings.keys()
+    keys = spellings.identities()
     for key, text in zip(keys, spellings.text.to_pylist(), strict=True):
         first_spelling.setdefault(key, text.strip())
     spellings.refuse(np.array([key in MISSING_WORDS for key in keys]), "is missing")

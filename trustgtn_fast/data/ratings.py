@@ -116,6 +116,8 @@ class Ratings:
         separate_ids: bool = False,
     ) -> "Ratings":
         """From equally long sequences of ids, raw levels and, optionally, numbers or dates."""
+        if levels is None and getattr(getattr(level, "dtype", None), "ordered", False):
+            levels = list(level.dtype.categories)  # an ordered pandas Categorical
         source, target, level = as_column(source), as_column(target), as_column(level)
         check_size(len(source))
         _check_lengths(source=source, target=target, level=level)

@@ -112,7 +112,7 @@ def read_pairs(
     table = read_table(path, Hints(needed=2, columns=columns, header=header, known=known))
     with table.located():
         positions = find_columns(table.header, len(table.columns), columns, needed=2)
-        source, target = id_columns(*(_ids(table.columns[i]) for i in positions[:2]))
+        source, target = _pair_columns(table, positions)
     return as_text(source), as_text(target)
 
 
@@ -125,7 +125,7 @@ def read_features(path: str | Path, users: Users) -> NDArray[np.float32]:
     with table.located():
         if len(table.columns) < 2:
             raise InputError("expected an id and at least one number in each row")
-        row = _feature_rows(_ids(table.columns[0]), users)
+        row = _feature_rows(unguarded(text_column(table.columns[0])), users)
         found = row >= 0
         if not found.any():
             raise InputError(
@@ -157,25 +157,30 @@ def _rating_columns(
     if columns is None and (level := _one_hot_level(table, levels)) is not None:
         ends = find_columns(table.header and table.header[:2], 2, None, needed=2)
         log.info(f"{table.path}: one-hot levels")
-        return [*(_ids(table.columns[i]) for i in ends), level]
+        return [*_pair_columns(table, ends), level]
     positions = find_columns(table.header, len(table.columns), columns, needed=3)
     names = [shown(table.header[i]) if table.header else f"column {i + 1}" for i in positions]
     roles = ", ".join(f"{role} = {name}" for role, name in zip(ROLES, names, strict=False))
     log.info(f"{table.path}: {roles}")
-    source, target, level, *time = (text_column(table.columns[i]) for i in positions)
-    return [_ids(source), _ids(target), unguarded(level), *time]
+    level, *time = (text_column(table.columns[i]) for i in positions[2:])
+    return [*_pair_columns(table, positions), unguarded(level), *time]
 
 
-def _ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    ids = text_column(column)
-    refuse(
-        matches(ids, r"^\d([.,]\d+)?[eE]\+\d\d$"),
-        lambda i: (
-            f"the id {shown(ids[i])} is a long number that has lost digits; "
-            "export it again from a column formatted as text"
-        ),
-    )
-    return unguarded(ids)
+def _pair_columns(table: Table, positions: list[int]) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """The two columns of ids, unless the tool that saved them has taken them for numbers."""
+    source, target = id_columns(*(table.columns[i] for i in positions[:2]))
+    for ids, other in ((source, target), (target, source)):
+        damaged = matches(ids, r"^\d([.,]\d{1,14})?E\+[1-9]\d$")  # a spreadsheet's rounding
+        if matches(ids[:1], r"\.0$").any() and matches(other, r"^\d+$").all():
+            damaged |= matches(ids, r"^\d+\.0$").all()  # 12.0 would never meet the other's 12
+        if damaged.any():
+            row = int(damaged.argmax())
+            raise RowError(
+                row,
+                f"the id {shown(ids[row])} was saved as a floating-point number; "
+                "save the ids again as text",
+            )
+    return unguarded(source), unguarded(target)
 
 
 def _one_hot_level(table: Table, levels: LevelsOption) -> pa.ChunkedArray | None:
@@ -189,7 +194,7 @@ def _one_hot_level(table: Table, levels: LevelsOption) -> pa.ChunkedArray | None
         )
         for digit in "10"
     )
-    if np.mean((ones | zeros).all(axis=0) & (ones.sum(axis=0) == 1)) < 0.8:
+    if np.mean((ones | zeros).all(axis=0) & (ones.sum(axis=0) == 1)) <= 0.5:
         return None
     numbers = np.stack([as_numbers(text_column(flag)) for flag in flags])
     refuse(
@@ -211,8 +216,8 @@ def _feature_rows(ids: pa.ChunkedArray, users: Users) -> Indices:
     """Each user's row, or -1."""
     refuse(is_empty(ids), lambda _: "the id is missing; fill it in or remove the row")
     # Tools that save ids and features as one matrix write the id 12 as 12.0.
-    as_typed = pc.is_in(ids, value_set=users.ids)
-    ids = pc.if_else(as_typed, ids, pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1"))
+    is_float = matches(ids, r"^-?\d+\.\d+(e\+\d+)?$") & ~as_mask(pc.is_in(ids, users.ids))
+    ids = pc.if_else(is_float, text_column(as_numbers(pc.if_else(is_float, ids, None))), ids)
     rows = Users(as_text(ids))
     refuse(
         rows.find(ids, TRUSTER) != np.arange(len(ids)),

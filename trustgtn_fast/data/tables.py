@@ -104,7 +104,12 @@ def _tidy(header: Row | None, columns: list[pa.ChunkedArray], rows: Indices) -> 
         return header, columns, rows
     columns = [pc.utf8_trim_whitespace(column) for column in columns]
     drop = np.logical_and.reduce([is_empty(column) for column in columns])
-    drop |= matches(columns[0], COMMENT)
+    if (comments := matches(columns[0], COMMENT)).any():
+        log.warning(
+            f"rows that begin with # or % are skipped as comments: {comments.sum():,} among the "
+            f"records, from row {rows[comments.argmax()] + 1}"
+        )
+        drop |= comments
     if header is not None:  # files that were joined end to end repeat it
         repeats = [as_mask(pc.equal(c, name)) for c, name in zip(columns, header, strict=False)]
         drop |= np.logical_and.reduce(repeats)

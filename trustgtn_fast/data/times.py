@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from trustgtn_fast.data.cells import (
     Floats,
     as_column,
+    as_mask,
     as_numbers,
     is_empty,
     refuse,
@@ -16,7 +17,7 @@ from trustgtn_fast.data.cells import (
     text_column,
 )
 
-_ADVICE = "give --time-format, or leave the column out with --columns"
+_LEAVE_OUT = "leave the column out with --columns"
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 # Written dates are matched once their punctuation has become spaces. Two-digit years come first
 # because %Y would take 24 for the year 24.
@@ -28,25 +29,25 @@ _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 def as_seconds(values: Any, time_format: str | None = None) -> Floats:
     """Epoch seconds. Numbers are taken as they are, and dates with no zone as UTC."""
     column = as_column(values)
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        seconds = _seconds(column)
-    else:
+    temporal = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+    if not temporal:
         column = text_column(column)
-        seconds = _parse(column, time_format) if len(column) else np.empty(0)
-
-    def describe(row: int) -> str:
-        if is_empty(text_column(column[row : row + 1]))[0]:
-            return "the time is missing; fill it in, or leave the column out with --columns"
-        return f"cannot read the time {shown(column[row])}; correct it, {_ADVICE}"
-
-    refuse(np.isnan(seconds), describe)
+    refuse(
+        as_mask(column.is_null()) if temporal else is_empty(column),
+        lambda _: f"the time is missing; fill it in, or {_LEAVE_OUT}",
+    )
+    seconds = _seconds(column) if temporal else _parse(column, time_format)
+    refuse(
+        np.isnan(seconds),
+        lambda i: f"cannot read the time {shown(column[i])}; give --time-format, or {_LEAVE_OUT}",
+    )
     return seconds
 
 
 def _parse(text: pa.ChunkedArray, time_format: str | None) -> Floats:
     if time_format is not None:
         return _strptime(text, time_format)
-    if not np.isnan(as_numbers(text[:1])[0]):
+    if not np.isnan(as_numbers(text[:1])).any():
         return as_numbers(text)
     try:
         return _iso(text)
