@@ -1,11 +1,13 @@
 """The one training loop."""
 
 import math
+import os
 from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
+from trustgtn_fast.config import Config
 from trustgtn_fast.errors import InputError
 from trustgtn_fast.nn import TrustGraph, TrustGTN, View
 from trustgtn_fast.nn.network import cross_entropy
@@ -20,6 +22,22 @@ Batch = tuple[View, Tensor, Tensor, Tensor | None, Tensor]  # the network's argu
 def batch_limit(network: TrustGTN) -> int:
     """How many pairs may be scored at once, whatever the number of ratings and levels."""
     return min(MAX_TARGETS, MAX_FEATURES // max(1, len(network.head.pairs)))
+
+
+def check_memory(config: Config, users: int) -> None:
+    """Refuses a model that cannot fit, since Linux would end the process without a word."""
+    features = config.layers * (config.hops + 1) * config.channels * config.width
+    learnable = 4 * config.node_dim * (config.node_features == "learnable")  # with Adam's state
+    least = users * (
+        4 * learnable
+        + (4 if config.precision == "float32" else 2) * (features + 2 * config.head_width)
+    )
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if least > memory:
+        raise InputError(
+            f"training on {users:,} users needs more than {least / 2**30:,.0f} GiB, and this "
+            f"machine has {memory / 2**30:,.0f}; lower --width, --channels, --layers or --node-dim"
+        )
 
 
 class Batches:

@@ -94,6 +94,11 @@ class TrustGTN(nn.Module):
                     if module.bias is not None:
                         nn.init.zeros_(module.bias)
 
+    @property
+    def takes_newcomers(self) -> bool:
+        """Whether a user who was absent from training has an input."""
+        return self.config.node_features == "statistics"
+
     def encode(self, view: View) -> Tensor:
         """Z, [N, D]."""
         inputs = self.embedding if view.inputs is None else view.inputs
@@ -113,5 +118,5 @@ class TrustGTN(nn.Module):
 
 
 def cross_entropy(logits: Tensor, level: Tensor) -> Tensor:
-    """Eq. 15. With the levels first, the softmax is vectorised over pairs, not over a few levels."""
+    """Eq. 15. With the levels first, the softmax is vectorised over the many pairs."""
     return -F.log_softmax(logits.T.float().contiguous(), dim=0).gather(0, level[None]).mean()

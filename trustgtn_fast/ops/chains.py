@@ -95,25 +95,25 @@ class ChainIndex:
         pairs = (ends.to(self.offsets.device, torch.int64) for ends in (source, target))
         return _features_op(*index, *pairs, self.num_relations).to(self.device)
 
-    def ablate(self, u: int, v: int) -> tuple[Chains, Tensor]:
-        """The distinct chains between one pair, and for each the pair's features without it."""
+    def chains(self, u: int, v: int) -> Chains:
+        """The distinct chains between one pair, on the CPU."""
         (ours, first, copies), (theirs, back, back_copies) = self._steps(u), self._steps(v)
         start = torch.searchsorted(theirs, ours)
         matches = (torch.searchsorted(theirs, ours, right=True) - start) * (u != v)
         i = torch.repeat_interleave(matches)
-        row = torch.arange(len(i))
-        j = (start + matches - matches.cumsum(0))[i] + row
-        kinds = 2 * self.num_relations
-        second = (back[j] + self.num_relations) % kinds
-        chains = Chains(ours[i].long(), first[i], second, copies[i] * back_copies[j])
+        j = (start + matches - matches.cumsum(0))[i] + torch.arange(len(i))
+        second = (back[j] + self.num_relations) % (2 * self.num_relations)
+        return Chains(ours[i].long(), first[i], second, copies[i] * back_copies[j])
 
-        features = self.features(*torch.tensor([[u], [v]], device=self.device)).cpu()
-        features = features.repeat(len(row), 1)
+    def features_without(self, u: Tensor, v: Tensor, chains: Chains) -> Tensor:
+        """For each of one pair's chains, the features that the pair would have without it."""
+        kinds, row = 2 * self.num_relations, torch.arange(len(chains.through))
+        features = self.features(u, v).cpu().repeat(len(row), 1)
         column = 1 + self.num_relations + chains.first * kinds + chains.second
         weight = chains.copies * self.node_weight.cpu()[chains.through]
         for at, share in (column, chains.copies), (column + kinds**2, weight):
             features[row, at] = (features[row, at].expm1() - share).clamp(min=0).log1p()
-        return chains, features.to(self.device)
+        return features.to(self.device)
 
     def _steps(self, node: int) -> tuple[Tensor, Tensor, Tensor]:
         span = slice(*self.offsets[node : node + 2].tolist())

@@ -1,0 +1,76 @@
+"""`trustgtn COMMAND`. Commands import torch only once they run, so that help comes at once."""
+
+import argparse
+import logging
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from trustgtn_fast import __version__
+from trustgtn_fast.errors import InputError
+
+COMMANDS = "train", "predict", "explain", "reproduce", "info"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    version = {"action": "version", "version": f"trustgtn {__version__}"}
+    parser = argparse.ArgumentParser(
+        "trustgtn", description="Predict trust from a graph of ratings."
+    )
+    parser.add_argument("--version", **version)  # type: ignore[arg-type]
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"trustgtn_fast.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        # Makes "-5,0,5" a value, as in `--bins -5,0,5`, and not an unknown option.
+        command._negative_number_matcher = re.compile(r"-\.?\d")
+        command.add_argument("--version", **version)  # type: ignore[arg-type]
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    # Has torch put large tensors on huge pages. Faulting in small ones doubles a large epoch.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    log, handler = logging.getLogger("trustgtn_fast"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        options.run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _fail("interrupted", 128 + signal.SIGINT)
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (InputError, OSError) as error:
+        return _fail(str(error))
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search(
+            "(out of|allocate) memory", str(error)
+        ):
+            raise
+        return _fail(
+            "out of memory; lower --width, --channels, --layers or --head-width, or on a GPU try "
+            "--precision bfloat16 or --device cpu"
+        )
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def run_as_module(command: str) -> None:
+    """`python -m trustgtn_fast.COMMAND`."""
+    sys.exit(main([command, *sys.argv[1:]]))
+
+
+def _fail(message: str, status: int = 1) -> int:
+    from trustgtn_fast.text import literal
+
+    print(f"trustgtn: {literal(message)}", file=sys.stderr)
+    return status
