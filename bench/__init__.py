@@ -1,0 +1,1 @@
+"""Baselines and benchmarks. `pytest --benchmark-only` measures, `bench.report` writes the docs."""

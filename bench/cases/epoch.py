@@ -1,0 +1,90 @@
+"""One epoch, as the `train` command runs it: batch, forward, backward and optimiser."""
+
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import torch
+from torch import Tensor
+
+from bench import contenders, graphs
+from bench.baselines import OPERATORS, Edges
+from bench.cases.base import Case, Job
+from trustgtn_fast import Config, Ratings, split_ratings
+from trustgtn_fast.nn import TrustGraph, TrustGTN
+from trustgtn_fast.training import Trainer
+
+
+@dataclass(frozen=True)
+class Epoch(Case):
+    """A baseline is the same network in plain PyTorch, on a baseline operator.
+
+    Batches, pair features and the fused optimiser are the library's for everyone. A compiled
+    baseline has the whole loss compiled as one graph.
+    """
+
+    suite = "epoch"
+
+    preset: str = "default"
+    rotation: bool = True  # without it, the baseline is the dense product
+    alone: bool = False  # no baselines
+
+    @property
+    def config(self) -> Config:
+        return Config.preset(self.preset, rotation=self.rotation)
+
+    @property
+    def variant(self) -> list[str]:
+        return [self.preset] if self.rotation else [self.preset, "no rotation"]
+
+    def contenders(self, device: str, large: bool) -> list[str]:
+        baselines = contenders.eager(device) + (contenders.compiled(device) if large else [])
+        if not self.rotation:
+            baselines = ["dense"]
+        return ([] if self.alone else baselines) + contenders.ours(device)
+
+    def need(self, contender: str) -> int:
+        config, operator = self.config, OPERATORS[contenders.method(contender)]
+        edges = Edges.of(self._graph("cpu").graph)
+        need = operator.need(
+            edges, config.channels, config.width, contenders.is_compiled(contender)
+        )
+        # While one hop's backward runs, the other holds about half as much.
+        return need * 3 // 2 if self.rotation else need
+
+    def prepare(self, contender: str, device: str) -> Job:
+        config, graph = self.config, self._graph(device)
+        backend = contender if contender in contenders.OURS else "reference"
+        torch.manual_seed(0)
+        network = TrustGTN(config, graph.num_users, graph.num_levels, backend=backend).to(device)
+        if backend == "reference":
+            graph.graph = edges = Edges.of(graph.graph)
+            operator = OPERATORS[contenders.method(contender)]
+            propagate = operator(edges, config.channels, config.rotation)
+            for layer in network.layers:
+                layer.propagate = propagate
+        trainer = Trainer(network, graph)
+        if contenders.is_compiled(contender):
+            trainer.loss = torch.compile(trainer.loss, fullgraph=True, dynamic=False)
+        return Job(trainer.step, None if self.alone else partial(_loss_and_gradients, trainer))
+
+    def _graph(self, device: str) -> TrustGraph:
+        rated = _training_part(self.graph)
+        sizes = len(rated.users), len(rated.levels)
+        return TrustGraph(graphs.as_tensor(rated, device), *sizes, self.config)
+
+
+@lru_cache(maxsize=1)
+def _training_part(name: str) -> Ratings:
+    """The usual 80% of a public data set, and all of a generated one."""
+    rated = graphs.ratings(name)
+    return rated[split_ratings(rated, by_row=True).train] if name in graphs.PUBLIC else rated
+
+
+def _loss_and_gradients(trainer: Trainer) -> list[Tensor]:
+    """On one batch, and without dropout, which every contender draws in its own way."""
+    torch.manual_seed(0)
+    trainer.network.eval()
+    loss = trainer.loss(*trainer.batches())
+    trainer.network.train()
+    parameters = [p for p in trainer.network.parameters() if p.requires_grad]
+    return [loss.detach(), *torch.autograd.grad(loss, parameters)]

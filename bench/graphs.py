@@ -1,0 +1,89 @@
+"""The graphs, by name. Public data is read from `TRUSTGTN_DATA` and is never downloaded."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.baselines import Edges
+from trustgtn_fast import Config, Ratings
+from trustgtn_fast.data import DATASETS, generate_ratings, load_dataset
+from trustgtn_fast.nn import TrustGraph
+
+# The file, and the users, ratings and levels of the generated graph that stands in without it.
+PUBLIC = {
+    "advogato": (DATASETS["advogato"].file, (5_280, 54_382, 4)),
+    "pgp": ("PGP-adj.txt.gz", (38_546, 317_081, 4)),
+    "epinions": (DATASETS["epinions"].file, (131_828, 841_372, 2)),
+}
+# Power laws, named by their ratings: the users and the ratings.
+GENERATED = {
+    "10k": (1_000, 10_000),
+    "30k": (3_000, 30_000),
+    "100k": (10_000, 100_000),
+    "1M": (100_000, 1_000_000),
+    "10M": (1_000_000, 10_000_000),
+    "100M": (5_000_000, 100_000_000),
+}
+AWKWARD_NODES = 50_000
+
+
+def data_file(name: str) -> Path | None:
+    folder = os.environ.get("TRUSTGTN_DATA")
+    if not folder or name not in PUBLIC:
+        return None
+    path = Path(folder, PUBLIC[name][0]).expanduser()
+    return path if path.is_file() else None
+
+
+def title(name: str) -> str:
+    if name in GENERATED:
+        return f"{name} generated ratings"
+    if name in PUBLIC:
+        proper = {"pgp": "PGP"}.get(name, name.capitalize())
+        return proper if data_file(name) else f"{proper}'s stand-in (generated)"
+    return name.replace("-", " ")
+
+
+@lru_cache(maxsize=2)
+def ratings(name: str) -> Ratings:
+    if name in GENERATED:
+        return generate_ratings(*GENERATED[name])
+    if (path := data_file(name)) is None:
+        return generate_ratings(*PUBLIC[name][1])
+    if name != "pgp":
+        return load_dataset(name)
+    source, target = np.loadtxt(path, np.int64, usecols=(0, 1), unpack=True)
+    level = np.random.default_rng(0).integers(4, size=len(source))  # the file has none
+    return Ratings.from_arrays(source, target, level)
+
+
+def as_tensor(rated: Ratings, device: str = "cpu") -> Tensor:
+    return torch.from_numpy(np.stack([rated.source, rated.target, rated.level])).to(device)
+
+
+def stored_edges(rated: Ratings) -> Edges:
+    """Both directions and the identity, weighted as the `default` preset does it."""
+    graph = TrustGraph(as_tensor(rated), len(rated.users), len(rated.levels), Config())
+    return Edges.of(graph.view().graph)
+
+
+@lru_cache(maxsize=1)
+def edges(name: str) -> Edges:
+    if name in GENERATED or name in PUBLIC:
+        return stored_edges(ratings(name))
+    random = torch.Generator().manual_seed(0)
+    nodes, relations = AWKWARD_NODES, 9
+    users = torch.randperm(nodes, generator=random)
+    if name == "200-relations":
+        shape = edges("100k")
+        edge_index, nodes, relations = shape.edge_index, shape.num_sources, 200
+    else:
+        other = {"star": users[:1].expand(nodes), "degree-2": users.roll(1)}[name]
+        edge_index = torch.stack([torch.cat([users, other]), torch.cat([other, users])])
+    edge_type = torch.randint(relations, edge_index.shape[1:], generator=random)
+    weight = 1 / (edge_index[1].bincount()[edge_index[1]] + 1)
+    return Edges(edge_index, edge_type, nodes, relations, weight)

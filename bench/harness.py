@@ -1,0 +1,125 @@
+"""Measuring one contender on one case: does it fit, is it right, how long and how large is it."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from pytest_benchmark.fixture import BenchmarkFixture
+from torch import Tensor
+
+from bench import contenders, memory
+from bench.cases.base import Case, Job
+from bench.results import Result
+from trustgtn_fast.training import Replay
+
+FITS = 0.75  # of the available memory: the estimates are rough
+WARM_UP_SECONDS = 0.2
+SLOW_SECONDS = 2.0  # a longer call is steady enough to be timed once
+
+
+def clock() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def assert_equal(values: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> None:
+    for position, (value, other) in enumerate(zip(values, expected, strict=True)):
+        assert value.shape == other.shape, f"tensor {position} is {value.shape}, not {other.shape}"
+        error = (value.float() - other.float()).norm() / other.float().norm().clamp(min=1e-12)
+        assert error <= tolerance, f"tensor {position} has a relative error of {error:.1e}"
+
+
+class Harness:
+    def __init__(self, device: str, large: bool) -> None:
+        self.device, self.large = device, large
+        self.budget = 2.0 if large else 0.5  # seconds of timed calls per contender
+        self.results: list[Result] = []
+        self._case: Case | None = None
+        self._values: dict[bool, list[Tensor]] = {}  # of that case, by whether a baseline gave them
+
+    def measure(self, benchmark: BenchmarkFixture, case: Case, contender: str) -> Result:
+        if case != self._case:
+            self._case, self._values = case, {}
+        memory.release(self.device)
+        result = partial(Result, case.suite, case.name, case.title, case.num_edges(), contender)
+        if not self._fits(case, contender):
+            self.results.append(result(need=case.need(contender)))
+            return self.results[-1]
+
+        benchmark.group = f"{case.suite}: {case.title}"
+        seconds, peak, total = self._time(benchmark, case, contender), None, None
+        wanted = case.memory and contender != contenders.YARDSTICK
+        if wanted and memory.measurable(self.device):
+            memory.release(self.device)
+            peak, total = memory.measure(case, contender, self.device)
+        self.results.append(result(seconds, peak, total))
+        return self.results[-1]
+
+    def _fits(self, case: Case, contender: str) -> bool:
+        if not contenders.is_baseline(contender):
+            return True
+        return case.need(contender) <= FITS * memory.available(self.device)
+
+    def _time(self, benchmark: BenchmarkFixture, case: Case, contender: str) -> float:
+        torch.compiler.reset()  # earlier cases' shapes would count towards the recompile limit
+        job = case.prepare(contender, self.device)
+        run, seconds = job.run, self._check(case, contender, job)
+        if job.capturable and self.device == "cuda":
+            run = _replayed(run)
+        if case.cold:
+            seconds = SLOW_SECONDS
+        # The check was warm-up enough for a slow contender that has nothing to compile.
+        elif seconds < SLOW_SECONDS or contenders.is_compiled(contender) or self.device == "cuda":
+            seconds = self._warm_up(run)
+        rounds = 1 if seconds >= SLOW_SECONDS else min(200, max(3, round(self.budget / seconds)))
+        # On a GPU, several calls share the cost of waiting for the device.
+        iterations = max(1, round(0.002 / seconds)) if self.device == "cuda" else 1
+        benchmark.pedantic(run, rounds=rounds, iterations=iterations)
+        return benchmark.stats["median"]
+
+    def _check(self, case: Case, contender: str, job: Job) -> float:
+        """Compares a baseline with ours, or ours with a baseline. Returns the seconds it ran."""
+        if job.values is None:
+            return 0.0
+        start = clock()
+        values = [value.cpu() for value in job.values()]
+        seconds, baseline = clock() - start, contenders.is_baseline(contender)
+        if (not baseline) not in self._values:
+            for other in case.contenders(self.device, self.large):
+                opposite = contenders.is_baseline(other) != baseline
+                if opposite and other != contenders.YARDSTICK and self._fits(case, other):
+                    theirs = case.prepare(other, self.device).values()
+                    self._values[not baseline] = [value.cpu() for value in theirs]
+                    break
+            else:
+                return seconds  # no baseline fits
+        assert_equal(values, self._values[not baseline], case.tolerance)
+        self._values.setdefault(baseline, values)
+        return seconds
+
+    def _warm_up(self, run: Callable[[], object]) -> float:
+        """Runs past compilation and capture. Returns the seconds of the last call."""
+        calls = Replay.EAGER_STEPS + 2 if self.device == "cuda" else 1
+        end = clock() + WARM_UP_SECONDS
+        while True:
+            start, compilations = clock(), _compilations()
+            run()
+            calls -= compilations == _compilations()
+            if calls <= 0 and clock() >= end:
+                return clock() - start
+
+
+def _compilations() -> int:
+    return torch._dynamo.utils.counters["stats"]["unique_graphs"]
+
+
+def _replayed(run: Callable[[], object]) -> Replay:
+    nothing = torch.empty(0)  # `Replay` copies a step's result
+
+    def step() -> Tensor:
+        run()
+        return nothing
+
+    return Replay(step, torch.device("cuda"))
