@@ -74,7 +74,7 @@ def test_gzip(write):
     assert spelled(read_ratings(write(gzip.compress(CLEAN.encode()), "r.csv.gz"))) == EXPECTED
 
 
-@pytest.mark.parametrize("separator", [";", "\t", " "])
+@pytest.mark.parametrize("separator", [";", "\t", "|", " "])
 def test_decimal_commas(write, separator):
     ratings = read_ratings(write("a;b;0,5\nb;c;1,250\nc;a;-1,5\n".replace(";", separator)))
     assert ratings.levels.values == (-1.5, 0.5, 1.25)
@@ -87,11 +87,13 @@ def test_decimal_commas(write, separator):
         [("#1", "#2", "1"), ("%x", "#1", "2")],
         [("u", "v", "trust"), ("v", "u", "distrust"), ("w", "u", "trust")],
         [("user1", "user2", "high"), ("user3", "user4", "low"), ("user5", "user6", "high")],
+        [("site|a", "site|b", "1"), ("site|b", "site|a", "2")],
+        [("x;a", "x;b", "trust"), ("x;c", "x;d", "distrust")],
         [("Ann Lee", "Bo Yi", "1"), ("Bo Yi", "Ann Lee", "2")],
         [("a", "b", "low"), ("buyer", "seller", "high"), ("b", "a", "low")],
     ],
 )
-def test_ids_that_resemble_comments_or_headers_are_kept(write, rows):
+def test_ids_that_resemble_syntax_are_kept(write, rows):
     assert spelled(read_ratings(write("".join(",".join(row) + "\n" for row in rows)))) == rows
 
 
@@ -190,6 +192,11 @@ def test_workbook(tmp_path):
 def test_times(write, first, second):
     ratings = read_ratings(write(f"from;to;sign;date\na;b;1;{first}\nb;a;2;{second}\n"))
     assert ratings.time.tolist() == [86400, 13 * 86400]
+
+
+def test_clock_times_in_written_dates(write):
+    path = write("a;b;1;Jan 1, 1970, 1:02 PM\nb;a;2;1970/01/01 00:01:05\n")
+    assert read_ratings(path).time.tolist() == [13 * 3600 + 120, 65]
 
 
 def test_ambiguous_dates_need_a_format(write):

@@ -27,8 +27,8 @@ def as_column(values: Any) -> pa.ChunkedArray:
             values = values.detach().cpu().numpy()
         if isinstance(values, str | bytes) or not isinstance(values, Iterable):
             raise InputError(f"expected a sequence of values, found {values!r}")
-        if getattr(values, "ndim", 1) != 1:
-            raise InputError(f"expected one dimension, found the shape {np.shape(values)}")
+        if len(shape := getattr(values, "shape", (None,))) != 1:
+            raise InputError(f"expected one dimension, found the shape {shape}")
         try:
             values = pa.array(values, from_pandas=True)
         except (pa.ArrowException, OverflowError):  # mixed types, or integers past 64 bits

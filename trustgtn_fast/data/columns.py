@@ -11,9 +11,9 @@ ColumnsOption: TypeAlias = Sequence[str | int] | None
 
 _USUAL_NAMES = {
     "source": "source src from truster trustor rater reviewer voter sender giver buyer certifier "
-    "signer u user1 usera node1",
+    "signer user1 usera node1",
     "target": "target tgt dst dest destination to trustee ratee rated reviewee recipient receiver "
-    "seller v user2 userb node2",
+    "seller user2 userb node2",
     "level": "level rating trust score sign weight label stars value grade vote trustlevel "
     "trustscore trustvalue trustrating edgetype edgeweight edgelabel edgeattr",
     "time": "time timestamp date datetime ts when created createdat ratedat unixtime epoch "

@@ -15,8 +15,8 @@ from trustgtn_fast.data.cells import Indices, shown
 from trustgtn_fast.data.header import SAMPLE_ROWS, Hints, Row, find_header, is_comment
 from trustgtn_fast.errors import InputError, RowError
 
-# Those that turn up least inside cells come first, and win ties.
-_DELIMITERS = "\t;|,"
+_DELIMITERS = "\t;,|"  # in a tie the first wins; spaces are the last resort
+_DECIMAL_COMMA = r"[-+]?\d*,\d+"
 _SAMPLE_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 24
 
@@ -68,26 +68,32 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _find_delimiter(lines: list[str], needed: int) -> str:
     """The delimiter that gives most rows the same number of cells."""
-    lines = [line for line in lines if line.strip() and not is_comment(line)]
-    best, best_share, best_width = " ", 0.0, 0
+    text = "".join(line for line in lines if not is_comment(line))
+    lines = [line for line in re.sub(r'"[^"]*"', "x", text).split("\n") if line.strip()]
+    best, best_rank, best_width = " ", (0, 0), 0
     for delimiter in _DELIMITERS:
-        rows = [row for row in _split(lines, delimiter)[0] if len(row) > 1]
-        if 2 * len(rows) >= len(lines) > 0 and rows:
+        rows = [line.split(delimiter) for line in lines if delimiter in line]
+        if rows and 2 * len(rows) >= len(lines):
             width = _usual_width(rows)
-            share = sum(len(row) == width for row in rows) / len(lines)
-            if share > best_share:
-                best, best_share, best_width = delimiter, share, width
+            rows = [row for row in rows if len(row) == width]
+            # Ids such as `site|17` may hold another delimiter, but a level does not.
+            rank = len(rows), sum(_is_one_cell(row[2]) if width > 2 else True for row in rows)
+            if rank > best_rank:
+                best, best_rank, best_width = delimiter, rank, width
     if best == "\t" and best_width < needed:  # tabs and spaces mixed
         return " "
-    if best == ",":  # `a b 0,5` is spaced, with a decimal comma
-        words = [line.split() for line in lines if "," in line]
-        if all(len(w) > 2 and "," not in w[0] + w[1] and _only_decimal_commas(w) for w in words):
-            return " "
+    if best == ",":  # in `a b 0,5` or `a|b|0,5` it is a decimal comma
+        for other, pattern in (("|", r"\|"), (" ", r"\s+")):
+            rows = [re.split(pattern, line.strip()) for line in lines if "," in line]
+            if all(
+                len(r) > 2 and "," not in r[0] + r[1] and all(map(_is_one_cell, r)) for r in rows
+            ):
+                return other
     return best
 
 
-def _only_decimal_commas(words: list[str]) -> bool:
-    return all(re.fullmatch(r"[-+]?\d*,\d+", word) for word in words if "," in word)
+def _is_one_cell(text: str) -> bool:
+    return re.fullmatch(rf"[^{_DELIMITERS}]*|{_DECIMAL_COMMA}", text.strip()) is not None
 
 
 def _without_padding(data: bytes, delimiter: str) -> bytes:

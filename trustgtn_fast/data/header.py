@@ -71,14 +71,14 @@ def _names_columns(row: Row, hints: Hints) -> bool:
     given = {plain(str(name)) for name in hints.columns or () if not is_position(name)}
     if given and given <= set(map(plain, row)):
         return True
-    if row == ["", *map(str, range(len(row) - 1))]:  # a DataFrame whose columns have no names
+    if row[:3] == ["", "0", "1"]:  # a DataFrame whose columns have no names
         return True
     roles = {role_of(cell) for cell in row} - {None}
     return len(roles) >= 2 and not any(map(_is_numeric, row[:3]))
 
 
 def _is_record(row: Row, records: list[Row], hints: Hints) -> bool:
-    """Whether usual names are data after all: users may well be called u and v, or user1."""
+    """Whether usual names are data after all: users may well be called user1 and user2."""
     if records and not _alike(row, records[0]):
         return False
     below = {cell for record in records for cell in record}
@@ -99,11 +99,11 @@ def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
     ):
         return False
     columns = [[record[i] for record in records if i < len(record)] for i in range(len(row))]
-    if any(
-        name and sum(map(_is_numeric, column)) > 0.9 * len(records)
-        for name, column in zip(row, columns, strict=True)
-    ) or any(role_of(name) == "level" for name in row[2:]):
-        return True
+    for name, column in zip(row, columns, strict=True):
+        above_numbers = name and sum(map(_is_numeric, column)) > 0.9 * len(records)
+        # "trust" is as often a level as the name of a column.
+        if above_numbers or (role_of(name) == "level" and plain(name) != "trust"):
+            return True
     if len(row) > 2 and len(records) >= 3 * len(set(columns[2])):
         raise RowError(
             index,

@@ -7,11 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustgtn_fast.data.cells import (
+    Column,
     Floats,
     as_column,
     as_mask,
     as_numbers,
+    distinct,
     is_empty,
+    matches,
     refuse,
     shown,
     text_column,
@@ -19,11 +22,12 @@ from trustgtn_fast.data.cells import (
 
 _LEAVE_OUT = "leave the column out with --columns"
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)$"
-# Written dates are matched once their punctuation has become spaces. Two-digit years come first
-# because %Y would take 24 for the year 24.
+_DATE_AND_CLOCK = r"^(?P<date>.*?)(?:[T,\s]+(?P<clock>\d+:\d.*))?$"
+# Dates are matched once their punctuation has become spaces. Two-digit years come first because
+# %Y would take 24 for the year 24.
 _DAY_FIRST, _MONTH_FIRST = ("%d %m %y", "%d %m %Y"), ("%m %d %y", "%m %d %Y")
-_PLAIN = ("%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y")
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+_MONTH_NAMED = ("%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y")
+_CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 
 
 def as_seconds(values: Any, time_format: str | None = None) -> Floats:
@@ -46,7 +50,7 @@ def as_seconds(values: Any, time_format: str | None = None) -> Floats:
 
 def _parse(text: pa.ChunkedArray, time_format: str | None) -> Floats:
     if time_format is not None:
-        return _strptime(text, time_format)
+        return _any_of(text, (time_format,))
     if not np.isnan(as_numbers(text[:1])).any():
         return as_numbers(text)
     try:
@@ -68,20 +72,18 @@ def _iso(text: pa.ChunkedArray) -> Floats:
 
 
 def _written(text: pa.ChunkedArray) -> Floats:
-    """Dates such as 31/01/2024 or Jan 31, 2024. The whole column decides if days come first."""
-    words = pc.replace_substring_regex(text, r"(\d)T(\d)", r"\1 \2")
-    words = pc.replace_substring_regex(words, r"(:\d\d)[.,]\d+", r"\1")
-    words = pc.replace_substring_regex(words, r"[-/.,\s\x{202f}]+", " ")
-    year_first = pc.match_substring_regex(words, r"^\d{4} ")
-    rest = pc.if_else(year_first, None, words)
-    plain = np.fmax(
-        _any_of(pc.if_else(year_first, words, None), ("%Y %m %d",)), _any_of(rest, _PLAIN)
-    )
-    day_first = np.fmax(plain, _any_of(rest, _DAY_FIRST))
-    # Nobody who writes dates with dots puts the month first.
-    undotted = pc.if_else(pc.match_substring_regex(text, r"^\d+\.\d+\."), None, rest)
-    month_first = np.fmax(plain, _any_of(undotted, _MONTH_FIRST))
+    """Times such as 31/01/2024 14:30 or Jan 31, 2024. The column decides if days come first."""
+    # Apart, dates and clock times have few distinct values, so many formats can be tried.
+    parts = pc.extract_regex(text, _DATE_AND_CLOCK).flatten()
+    (dates, date_index), (clocks, clock_index) = (distinct(p.fill_null("")) for p in parts)
 
+    words = pc.replace_substring_regex(dates, r"[-/.,\s]+", " ")
+    # A year in front has four digits, and nobody who writes dots puts the month first.
+    year_first = pc.if_else(matches(dates, r"^\d{4}\D"), words, None)
+    undotted = pc.if_else(matches(dates, r"^\d+\."), None, words)
+    plain = np.fmax(_any_of(year_first, ("%Y %m %d",)), _any_of(words, _MONTH_NAMED))
+    day_first = np.fmax(plain, _any_of(words, _DAY_FIRST))[date_index]
+    month_first = np.fmax(plain, _any_of(undotted, _MONTH_FIRST))[date_index]
     failures = [np.isnan(reading).sum() for reading in (day_first, month_first)]
     if not any(failures):
         refuse(
@@ -91,23 +93,19 @@ def _written(text: pa.ChunkedArray) -> Floats:
                 "say which with --time-format, such as %d/%m/%Y"
             ),
         )
-    return day_first if failures[0] <= failures[1] else month_first
+
+    clocks = pc.replace_substring_regex(clocks, r"[.,]\d+|\x{202f}", "")
+    clock = np.where(is_empty(clocks), 0, _any_of(clocks, _CLOCKS) % 86400)
+    return (day_first if failures[0] <= failures[1] else month_first) + clock[clock_index]
 
 
-def _any_of(words: pa.ChunkedArray, dates: tuple[str, ...]) -> Floats:
+def _any_of(text: Column, formats: tuple[str, ...]) -> Floats:
     """Each cell by the first format that fits it."""
-    seconds = np.full(len(words), np.nan)
-    left = np.flatnonzero(~is_empty(words))
-    for time_format in (date + clock for date in dates for clock in _CLOCKS):
-        seconds[left] = _strptime(words.take(left), time_format)
-        left = left[np.isnan(seconds[left])]
-    return seconds
+    return _seconds(pc.coalesce(*(pc.strptime(text, f, "s", error_is_null=True) for f in formats)))
 
 
-def _strptime(text: pa.ChunkedArray, time_format: str) -> Floats:
-    return _seconds(pc.strptime(text, time_format, "s", error_is_null=True))
-
-
-def _seconds(stamps: pa.ChunkedArray) -> Floats:
-    since_epoch = stamps.to_numpy().astype("datetime64[us]") - np.datetime64(0, "us")
+def _seconds(stamps: Column) -> Floats:
+    since_epoch = stamps.to_numpy(zero_copy_only=False).astype("datetime64[us]") - np.datetime64(
+        0, "us"
+    )
     return np.asarray(since_epoch / np.timedelta64(1, "s"))
