@@ -3,6 +3,9 @@ import os
 import pytest
 import torch
 
+from trustgtn_fast import TrustModel, split_ratings
+from trustgtn_fast.config import PRESETS
+from trustgtn_fast.data import generate_ratings
 from trustgtn_fast.ops import backends
 
 GPU = torch.cuda.is_available()
@@ -41,3 +44,19 @@ def instruction_set(request, monkeypatch):
     if request.param not in cpu.INSTRUCTION_SETS:
         pytest.skip(f"this CPU lacks {request.param}")
     monkeypatch.setattr(cpu, "instruction_set", request.param)
+
+
+@pytest.fixture(scope="session")
+def split():
+    return split_ratings(generate_ratings(400, 6000))
+
+
+@pytest.fixture(scope="session")
+def models(split):
+    """A briefly trained model of each preset. Tests that change one must copy it."""
+    return {name: TrustModel.fit(split.ratings[split.train], name, epochs=80) for name in PRESETS}
+
+
+@pytest.fixture(params=PRESETS)
+def model(request, models):
+    return models[request.param]

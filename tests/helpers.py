@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+def needs(file):
+    folder = os.environ.get("TRUSTGTN_DATA")
+    present = folder and Path(folder, file).exists()
+    return pytest.mark.skipif(not present, reason=f"needs {file} in the folder TRUSTGTN_DATA")
+
+
+def ids(ratings):
+    return ratings.users.names(ratings.source), ratings.users.names(ratings.target)
+
+
+def probabilities(model, source, target):
+    table = model.predict(source, target)
+    return np.stack([table[f"p_{name}"] for name in model.levels.names], axis=1)

@@ -1,0 +1,163 @@
+"""The layer against the paper's equations, and among PyTorch's and PyTorch Geometric's tools."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from trustgtn_fast import RelationGraph, TrustGTNConv
+
+NODES, RELATIONS = 12, 3
+
+
+@pytest.fixture
+def inputs():
+    torch.manual_seed(0)
+    stored = (torch.rand(RELATIONS, NODES, NODES) < 0.15).nonzero().T
+    return torch.randn(NODES, 5), stored[1:], stored[0], torch.rand(stored.shape[1]) + 0.1
+
+
+def dense_layer(conv, h, edge_index, edge_type, edge_weight):
+    """Eq. 11 to 13 with an N x N matrix per relation, and complex numbers."""
+    x = conv.project(h).view(NODES, conv.channels, -1).transpose(0, 1)
+    initial = h.new_zeros(RELATIONS, NODES, NODES)
+    initial[edge_type, edge_index[1], edge_index[0]] = edge_weight
+    channels = []
+    for c, own in enumerate(x):
+        a, result = initial, own
+        for alpha in conv.filters[:, c].softmax(-1):
+            a = alpha[:, None, None] * a
+            if conv.score is not None:
+                both = torch.cat(torch.broadcast_tensors(own[None, :], own[:, None]), dim=-1)
+                a = (a + torch.exp(-F.elu(both @ conv.score[:, c].flatten())) * (initial != 0)) / 2
+            result = a @ result
+            if conv.phases is not None:
+                z = torch.complex(*result.chunk(2, -1)) * torch.exp(1j * conv.phases()[:, c, None])
+                result = torch.cat([z.real, z.imag], dim=-1)
+            result = result.sum(0)
+        channels.append(F.elu(conv.gamma * own + (1 - conv.gamma) * result))
+    return F.elu(conv.join(torch.cat(channels, dim=1)))
+
+
+@pytest.mark.parametrize("recalibration", [False, True])
+@pytest.mark.parametrize("rotation", [False, True])
+def test_equals_the_dense_equations(backend, device, inputs, recalibration, rotation):
+    parts = {"recalibration": recalibration, "rotation": rotation}
+    conv = TrustGTNConv(5, 4, RELATIONS, hops=3, aggr="sum", backend=backend, **parts)
+    h, edge_index, edge_type, weight = inputs
+    expected = dense_layer(copy.deepcopy(conv).double(), h.double(), *inputs[1:3], weight.double())
+    found = conv.to(device)(*(t.to(device) for t in (h, edge_index, edge_type, weight)))
+    torch.testing.assert_close(found.cpu(), expected.float(), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("edge_dim", [None, 8])
+def test_every_parameter_gets_a_gradient(backend, device, inputs, edge_dim):
+    conv = TrustGTNConv(5, 4, RELATIONS, hops=2, edge_dim=edge_dim, backend=backend).to(device)
+    conv(*(t.to(device) for t in inputs)).square().sum().backward()
+    assert all(
+        parameter.grad.count_nonzero() > parameter.numel() / 2 for parameter in conv.parameters()
+    )
+
+
+def test_a_graph_gives_what_tensors_give_and_nothing_is_cached(inputs):
+    h, edge_index, edge_type, weight = inputs
+    conv = TrustGTNConv(5, 4, RELATIONS)
+    before = conv(*inputs)
+    assert torch.equal(before, conv(h, RelationGraph(edge_index, edge_type, NODES, 3, weight)))
+    edge_index[0] = edge_index[0].flip(0)
+    assert not torch.allclose(before, conv(*inputs))
+
+
+def test_the_mean_ignores_copies_and_hidden_edges(inputs):
+    h, edge_index, edge_type, _ = inputs
+    conv = TrustGTNConv(5, 4, RELATIONS, aggr="mean")
+    extra = torch.cat([edge_index, edge_index, edge_index.flip(0)], dim=1)
+    scale = torch.arange(3 * len(edge_type)) < 2 * len(edge_type)
+    graph = RelationGraph(extra, edge_type.repeat(3), NODES, RELATIONS, edge_scale=scale)
+    torch.testing.assert_close(conv(h, graph), conv(h, edge_index, edge_type))
+
+
+def test_a_bipartite_graph(inputs):
+    h, edge_index, edge_type, _ = inputs
+    conv, kept = TrustGTNConv(5, 4, RELATIONS), edge_index[1] < 4
+    found = conv((h, h[:4]), edge_index[:, kept], edge_type[kept])
+    torch.testing.assert_close(found, conv(h, edge_index, edge_type)[:4])
+
+
+def test_an_empty_batch():
+    none = torch.zeros(2, 0, dtype=torch.long)
+    assert TrustGTNConv(5, 4, RELATIONS)(torch.zeros(0, 5), none, none[0]).shape == (0, 4)
+
+
+def test_mistakes_are_named(inputs):
+    h, edge_index, edge_type, _ = inputs
+    with pytest.raises(ValueError, match="edge_type is missing"):
+        TrustGTNConv(5, 4, RELATIONS)(h, edge_index)
+    with pytest.raises(ValueError, match="crossed only once"):
+        TrustGTNConv(5, 4, RELATIONS, hops=2)((h, h), edge_index, edge_type)
+    with pytest.raises(ValueError, match="sources, targets and relations"):
+        TrustGTNConv(5, 4, 7)(h, RelationGraph(edge_index, edge_type, NODES, RELATIONS))
+    with pytest.raises(ValueError, match="make it even"):
+        TrustGTNConv(5, 3, RELATIONS)
+
+
+def test_state_dict_deepcopy_and_to(inputs):
+    conv, other = (TrustGTNConv(5, 4, RELATIONS, edge_dim=8) for _ in range(2))
+    other.load_state_dict(conv.state_dict())
+    expected = conv(*inputs)
+    assert torch.equal(other(*inputs), expected)
+    for dtype, tolerance in (torch.float64, 1e-5), (torch.bfloat16, 5e-2), (torch.float16, 5e-3):
+        found = copy.deepcopy(conv).to(dtype)(inputs[0].to(dtype), *inputs[1:])
+        assert found.dtype == dtype
+        torch.testing.assert_close(found.float(), expected, rtol=0, atol=tolerance)
+    other.reset_parameters()
+    assert not any(map(torch.equal, other.parameters(), conv.parameters()))
+
+
+def test_autocast(inputs):
+    conv = TrustGTNConv(5, 4, RELATIONS, edge_dim=8, normalize=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = conv(*inputs)
+    found.sum().backward()
+    torch.testing.assert_close(found.float(), conv(*inputs), rtol=0, atol=5e-2)
+
+
+def test_compiles_whole_even_with_the_graph_built_inside(inputs):
+    conv = TrustGTNConv(5, 4, RELATIONS, hops=2)
+    torch.compiler.reset()
+    results = []
+    for call in conv, torch.compile(conv, fullgraph=True):
+        out = call(*inputs)
+        results.append([out, *torch.autograd.grad(out.sum(), list(conv.parameters()))])
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-5)
+
+
+def test_inside_a_pytorch_geometric_model(inputs):
+    geometric = pytest.importorskip("torch_geometric.nn")
+    first, second = geometric.RGCNConv(5, 6, RELATIONS), TrustGTNConv(6, 4, RELATIONS)
+    arguments = "x, edge_index, edge_type"
+    model = geometric.Sequential(
+        arguments, [(conv, f"{arguments} -> x") for conv in (first, second)]
+    )
+    h, *edges, _ = inputs
+    assert torch.equal(model(h, *edges), second(first(h, *edges), *edges))
+
+
+def distributed_worker(rank, store, inputs):
+    torch.distributed.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
+    torch.manual_seed(0)
+    conv = TrustGTNConv(5, 4, RELATIONS)
+    alone, shared = copy.deepcopy(conv), torch.nn.parallel.DistributedDataParallel(conv)
+    h, edge_index, edge_type, _ = inputs
+    graph = RelationGraph(edge_index, edge_type, NODES, RELATIONS)
+    for _ in range(2):  # the second step fails if the first left a parameter unused
+        shared(h + rank, graph).sum().backward()
+        ((alone(h, graph) + alone(h + 1, graph)).sum() / 2).backward()
+    torch.testing.assert_close(*([p.grad for p in m.parameters()] for m in (conv, alone)))
+    torch.distributed.destroy_process_group()
+
+
+def test_distributed_data_parallel(inputs, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(distributed_worker, (tmp_path / "store", inputs), nprocs=2)

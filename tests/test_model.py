@@ -1,0 +1,138 @@
+"""Prediction, new ratings, standing and explanations."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.helpers import ids, probabilities
+from trustgtn_fast import InputError, Ratings, TrustModel, training
+from trustgtn_fast import model as model_module
+
+
+def twin(model, ratings=None):
+    return TrustModel(model.network, model.ratings if ratings is None else ratings, model.features)
+
+
+def test_the_columns(model, split):
+    rated, unrated = model.ratings[0], split.ratings[split.test[0]]
+    table = model.predict(*ids(rated.extended(unrated)))
+    p_columns = [f"p_{name}" for name in model.levels.names]
+    assert table.column_names == ["source", "target", "level", *p_columns, "known_level", "unknown"]
+    assert table["known_level"].to_pylist() == [model.levels.names[rated.level[0]], None]
+    for row in table.to_pylist():
+        assert sum(row[name] for name in p_columns) == pytest.approx(1)
+        assert row[f"p_{row['level']}"] == max(row[name] for name in p_columns)
+    assert model.predict([], []).schema.names == table.column_names
+
+
+def test_an_answer_does_not_depend_on_the_other_pairs(model, split, monkeypatch):
+    source, target = ids(split.ratings[::20])
+    together = probabilities(model, source, target)
+    monkeypatch.setattr(training, "MAX_TARGETS", 7)
+    monkeypatch.setattr(model_module, "BATCH_ROWS", 50)
+    backwards = probabilities(twin(model), source[::-1], target[::-1])[::-1]
+    alone = [probabilities(twin(model), [source[i]], [target[i]])[0] for i in range(5)]
+    np.testing.assert_allclose(backwards, together, atol=1e-6)
+    np.testing.assert_allclose(alone, together[:5], atol=1e-6)
+
+
+def test_a_rated_pair_is_scored_without_its_rating(model):
+    for row in range(0, 500, 100):
+        level = model.ratings.level.copy()
+        level[row] = (level[row] + 2) % 4
+        changed, pair = twin(model, replace(model.ratings, level=level)), ids(model.ratings[row])
+        np.testing.assert_allclose(
+            probabilities(changed, *pair), probabilities(model, *pair), atol=1e-5
+        )
+        assert changed.predict(*pair)["known_level"] != model.predict(*pair)["known_level"]
+
+
+def test_the_known_level_is_the_latest():
+    ratings = Ratings.from_arrays(
+        ["a", "a", "a", "b"], ["b"] * 3 + ["a"], [1, 2, 3, 1], [5, 9, 7, 1]
+    )
+    assert TrustModel.fit(ratings, epochs=1).predict(["a"], ["b"])["known_level"][0].as_py() == "2"
+
+
+def test_unknown_users_have_no_history_and_are_marked(models):
+    source, target = ["x", "y", "1", "x", "x", "1"], ["1", "1", "x", "y", "x", "2"]
+    table, p = (
+        models["default"].predict(source, target),
+        probabilities(models["default"], source, target),
+    )
+    assert table["unknown"].to_pylist() == ["source", "source", "target", "both", "both", None]
+    assert np.array_equal(p[0], p[1]) and not np.array_equal(p[3], p[4])
+    with pytest.raises(InputError, match="the user 'x' is unknown"):
+        models["paper"].predict(source, target)
+
+
+def test_new_ratings_and_users_count_without_training(models):
+    model, names = twin(models["default"]), models["default"].levels.names
+    raters = [str(user) for user in range(20)]
+    before = probabilities(model, ["50"], ["1"])
+    new = Ratings.from_arrays(
+        raters * 2, ["good"] * 20 + ["bad"] * 20, [names[-1]] * 20 + [names[0]] * 20
+    )
+    model.add_ratings(new)
+    table = model.predict(["50", "50"], ["good", "bad"])
+    good, bad = map(names.index, table["level"].to_pylist())
+    assert good > bad and table["unknown"].null_count == 2
+    np.testing.assert_allclose(probabilities(model, ["50"], ["1"]), before, atol=0.1)
+    with pytest.raises(InputError, match="'good' is unknown"):
+        twin(models["paper"]).add_ratings(new)
+
+
+def test_evaluation_goes_by_id_and_name_and_parts_seen_from_unseen(models, split):
+    model, test = models["default"], split.ratings[split.test]
+    source, target = (column.to_pylist() for column in ids(test))
+    names = np.array(model.levels.names)[test.level]
+    assert model.evaluate(Ratings.from_arrays(source, target, names)) == model.evaluate(test)
+    scores = model.evaluate(Ratings.from_arrays(["new"] * 9 + source[9:], target, names))
+    assert 9 <= scores["unseen"]["ratings"] == len(test) - scores["seen"]["ratings"]
+
+
+def test_standing_follows_the_ratings_received(model):
+    table, ratings = model.standing(), model.ratings
+    standing = table["standing"].to_numpy()
+    assert len(table) == len(ratings.users) and (np.diff(standing) <= 0).all()
+    received = np.bincount(ratings.target, minlength=len(table))
+    mean = np.bincount(ratings.target, ratings.level, len(table)) / np.maximum(received, 1)
+    users = ratings.users.find(table["user"], 1)
+    often = received[users] >= 10
+    assert np.corrcoef(standing[often], mean[users][often])[0, 1] > 0.8
+
+
+def test_an_explanation_names_the_evidence(model):
+    names = model.levels.names
+    u, v, w, x = (model.ratings.users.ids[i].as_py() for i in range(4))
+    rows = [(u, v, 3), (v, u, 2), (u, w, 1), (w, v, 0), (x, u, 3), (x, v, 3), (u, u, 0)]
+    source, target, level = zip(*rows, strict=True)
+    small = twin(model, model.ratings[:0])
+    small.add_ratings(Ratings.from_arrays(source, target, [names[i] for i in level]))
+    found = small.explain(u, v)
+    assert list(found.probabilities.values()) == probabilities(small, [u], [v])[0].tolist()
+    assert (found.known_level, found.reverse_level) == (names[3], names[2])
+    assert list(found.truster.given.values()) == [0, 1, 0, 0]
+    assert list(found.trustee.received.values()) == [1, 0, 0, 1]
+    assert {(str(c.first), str(c.second)) for c in found.chains} == {
+        (f"{u} -[{names[1]}]-> {w}", f"{w} -[{names[0]}]-> {v}"),
+        (f"{x} -[{names[3]}]-> {u}", f"{x} -[{names[3]}]-> {v}"),
+    }
+    assert abs(found.chains[0].effect) >= abs(found.chains[1].effect) and found.chains[0].effect
+    assert str(found.chains[0].first) in str(found)
+
+
+def test_a_chains_effect_is_the_change_without_it(models):
+    model = twin(models["default"], models["default"].ratings[:0])
+    model.add_ratings(Ratings.from_arrays(["a", "w"], ["w", "b"], model.levels.names[-2:]))
+    found, predictor = model.explain("a", "b"), model.predictor
+    u, v = model.locate(
+        *ids(Ratings.from_arrays(["a"], ["b"], model.levels.names[:1], levels=model.levels))
+    )
+    bare = predictor.score(predictor.users(5), u, v, 0 * predictor.graph.pair_features(u, v))
+    without = bare[0, model.levels.names.index(found.level)].item()
+    assert found.chains[0].effect == pytest.approx(
+        found.probabilities[found.level] - without, abs=1e-5
+    )
+    assert "nobody has no history" in str(model.explain("nobody", "b"))

@@ -1,0 +1,185 @@
+"""Training learns, repeats itself, and never sees an answer."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+
+from tests.helpers import ids, needs, probabilities
+from tests.ops.samples import interpreted
+from trustgtn_fast import Config, InputError, Ratings, TrustModel, split_ratings, training
+from trustgtn_fast.config import PRESETS
+from trustgtn_fast.data import generate_ratings, load_split
+from trustgtn_fast.experiment import commonest_level, train_and_score
+from trustgtn_fast.nn import TrustGraph, TrustGTN
+from trustgtn_fast.training import Batches, Trainer
+
+presets = pytest.mark.parametrize("preset", PRESETS)
+TINY = generate_ratings(30, 150)
+
+
+def build(ratings, config, device="cpu", backend="auto"):
+    rows = torch.from_numpy(np.stack([ratings.source, ratings.target, ratings.level])).to(device)
+    sizes = len(ratings.users), len(ratings.levels)
+    torch.manual_seed(0)
+    return TrustGTN(config, *sizes, backend=backend).to(device), TrustGraph(rows, *sizes, config)
+
+
+def test_it_beats_the_commonest_level(model, split):
+    found = model.evaluate(split.ratings[split.test])["f1_micro"]
+    assert found > commonest_level(split, split.test)["f1_micro"] + 0.08
+
+
+@presets
+def test_backends_train_alike(backend, device, preset):
+    """With no dropout, for which each backend has its own random numbers."""
+    epochs = 2 if interpreted(backend) else 12
+    config = Config.preset(preset, epochs=epochs, width=8, input_dropout=0, head_dropout=0)
+    found, expected = (
+        torch.stack(list(Trainer(*build(TINY, config, device, name)).epochs()))
+        for name in (backend, "reference")
+    )
+    torch.testing.assert_close(found, expected, rtol=2e-3, atol=0)
+
+
+@presets
+def test_every_parameter_gets_a_gradient(preset):
+    trainer = Trainer(*build(TINY, Config.preset(preset)))
+    trainer.step()
+    assert all(p.grad.any() for p in trainer.network.parameters() if p.numel())
+
+
+@presets
+def test_the_same_seed_gives_the_same_bits(preset):
+    state = torch.get_rng_state()
+    first, again, other = (
+        probabilities(TrustModel.fit(TINY, preset, epochs=6, seed=seed), *ids(TINY))
+        for seed in (1, 1, 2)
+    )
+    assert np.array_equal(first, again) and not np.allclose(first, other)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def other_value(setting):
+    if choices := setting.metadata["choices"]:
+        return choices[1]
+    if isinstance(setting.default, bool):
+        return not setting.default
+    return setting.default * 2
+
+
+@pytest.mark.parametrize("setting", fields(Config), ids=lambda setting: setting.name)
+def test_every_setting_has_an_effect(setting):
+    base = Config(
+        epochs=3, node_features="learnable" if setting.name == "node_dim" else "statistics"
+    )
+    changed = replace(
+        base, **{setting.name: 4 if setting.name == "epochs" else other_value(setting)}
+    )
+    before, after = (probabilities(TrustModel.fit(TINY, c), *ids(TINY)) for c in (base, changed))
+    assert np.isfinite(after).all() and not np.array_equal(before, after)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"gamma": 2}, {"width": 7}, {"epochs": 0}, {"optimizer": "sgd"}, {"hops": 1.5}]
+)
+def test_bad_settings_are_named(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        Config(**setting)
+
+
+def test_targets_are_hidden_with_all_ratings_of_their_pair():
+    repeated = TINY.extended(TINY[:60])
+    network, graph = build(repeated, Config())
+    batches, drawn = Batches(graph, network), set()
+    for _ in range(80):
+        view, source, target, _, _ = batches()
+        edges, targets = view.graph, set(graph.pair_key(source, target).tolist())
+        rating = edges.edge_type < graph.num_levels
+        hidden = graph.pair_key(*edges.edge_index[:, rating & (edges.edge_scale == 0)])
+        visible = graph.pair_key(*edges.edge_index[:, rating & (edges.edge_scale != 0)])
+        assert len(targets) == 30 and targets == set(hidden.tolist())
+        assert targets.isdisjoint(visible.tolist())
+        drawn |= targets
+    assert len(drawn) == 150
+
+
+def test_many_levels_are_scored_in_bounded_batches(monkeypatch):
+    monkeypatch.setattr(training, "MAX_FEATURES", 100_000)
+    network, graph = build(generate_ratings(100, 2000, levels=20), Config())
+    batches = Batches(graph, network)
+    _, source, target, features, _ = batches()
+    assert batches.features is None and 90_000 < features.numel() <= 100_000
+    assert torch.equal(features, graph.chains.features(source, target))
+
+
+@presets
+def test_a_step_never_reads_a_value_so_it_can_be_captured(preset):
+    trainer = Trainer(*build(TINY.extended(TINY[:9]), Config.preset(preset), backend="triton"))
+    trainer.batches()  # as the steps before a capture do, this fills the caches
+    with FakeTensorMode(allow_non_fake_inputs=True):  # raises where a value would be needed
+        loss = trainer.loss(*trainer.batches())
+        gradients = torch.autograd.grad(loss, trainer.network.input.weight)
+    assert gradients[0].shape == trainer.network.input.weight.shape
+
+
+@presets
+def test_test_levels_change_no_prediction(split, preset):
+    level = split.ratings.level.copy()
+    level[split.test] = (level[split.test] + 1) % 4
+    other = replace(split, ratings=replace(split.ratings, level=level))
+    pairs, config = ids(split.ratings[split.test]), Config.preset(preset, epochs=5)
+    runs = [train_and_score(s, config, "published") for s in (split, other)]
+    assert np.array_equal(*(probabilities(run.model, *pairs) for run in runs))
+    assert runs[0].scores["test"] != runs[1].scores["test"]
+
+
+@presets
+def test_random_levels_score_at_chance(split, preset):
+    level = np.random.default_rng(0).integers(4, size=len(split.ratings))
+    noise = split_ratings(replace(split.ratings, level=level))
+    run = train_and_score(noise, Config.preset(preset, epochs=80))
+    assert run.scores["test"]["f1_micro"] == pytest.approx(0.25, abs=0.04)
+
+
+def test_the_published_protocol_reports_the_best_test_epoch(split):
+    run = train_and_score(split, Config(epochs=20), "published")
+    curve, scores = run.curves["test"], run.scores
+    assert scores["test"]["f1_micro"] == pytest.approx(max(curve.values()))
+    assert scores["test_final"]["f1_micro"] == pytest.approx(curve[20])
+    assert scores["test_final"] == train_and_score(split, Config(epochs=20)).scores["test"]
+
+
+@presets
+def test_given_features_are_used_whatever_their_scale(preset):
+    rng = np.random.default_rng(0)
+    source, target = np.arange(600) % 7, np.arange(600) + 7  # each trustee is rated once
+    good = rng.random(607) < 0.5
+    ratings = Ratings.from_arrays(source, target, good[target].astype(int))
+    features = 1e9 + 1e6 * good[ratings.users.ids.to_numpy(False).astype(int), None]
+    model = TrustModel.fit(ratings[:500], preset, features=features, epochs=60)
+    assert model.evaluate(ratings[500:])["f1_micro"] > 0.95
+
+
+def test_a_loss_that_is_not_finite_says_what_to_change():
+    with pytest.raises(InputError, match=r"not finite.*--learning-rate"):
+        TrustModel.fit(TINY, "paper", learning_rate=1e30, epochs=30)
+
+
+def test_a_model_that_cannot_fit_is_refused():
+    with pytest.raises(InputError, match=r"needs more than .* GiB.*--width"):
+        TrustModel.fit(TINY, width=2**40, device="cpu")
+
+
+@needs("advogato-rating_4_label.txt")
+@pytest.mark.parametrize(
+    ("preset", "protocol", "f1", "mae"),
+    [("default", "final", 0.763, 0.074), ("paper", "published", 0.737, 0.085)],
+)
+def test_advogato(preset, protocol, f1, mae):
+    """One run, so a little below the documented means of ten."""
+    scores = train_and_score(load_split("advogato"), Config.preset(preset), protocol).scores["test"]
+    assert scores["f1_micro"] >= f1 and scores["mae"] <= mae
+    assert preset == "paper" or scores["ece"] <= 0.03
