@@ -259,7 +259,9 @@ def test_nothing_of_size_edges_by_width_is_allocated(backend, device):
 
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
             result = function(*args, **kwargs or {})
-            self.size = max(self.size, result.numel() if torch.is_tensor(result) else 0)
+            # Triton's interpreter handles every argument as bytes.
+            if torch.is_tensor(result) and result.dtype != torch.uint8:
+                self.size = max(self.size, result.numel())
             return result
 
     edges = 400 if interpreted(backend) else 100_000

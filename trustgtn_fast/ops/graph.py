@@ -49,7 +49,7 @@ class RelationGraph:
         self.edge_weight: Tensor | None = None
         self.edge_scale: Tensor | None = None
         sizes = self.num_sources, self.num_targets, self.num_relations
-        self.plan = Plan.unflatten(build_plan(edge_index, edge_type, *sizes))
+        self.plan = Plan.unflatten(build_plan(edge_index, edge_type, *sizes), weighted=False)
         self._reweight(edge_weight, edge_scale)
 
     @property
@@ -101,8 +101,8 @@ class RelationGraph:
                 side.scale if scale is None else scale.float().index_select(0, side.order),
             )
 
-        by_target, by_source, position = self.plan
-        self.plan = Plan(arrange(by_target), arrange(by_source), position)
+        by_target, by_source, position, by_relation = self.plan
+        self.plan = Plan(arrange(by_target), arrange(by_source), position, by_relation)
 
     def __repr__(self) -> str:
         return (

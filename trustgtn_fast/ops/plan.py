@@ -25,23 +25,38 @@ class Side(NamedTuple):
     weight: Tensor | None = None  # float32 [E]
     scale: Tensor | None = None  # float32 [E]
 
-    def num_slots(self, rows: int) -> int:
-        """Every row that is no hub has exactly one chunk, even if it has no edges."""
-        return self.chunks.shape[0] - rows + self.hubs.shape[0]
+
+class ByRelation(NamedTuple):
+    """The edges in chunks whose rows are relations, for summing the relations' gradients.
+
+    A GPU has too many threads to give each a table of such sums, as the CPU does.
+    """
+
+    chunks: Tensor
+    hubs: Tensor
+    edges: Tensor  # int32 [E, 3]: source, target, place in `by_source`
 
 
 class Plan(NamedTuple):
     by_target: Side
     by_source: Side
     position: Tensor  # int32 [E]: where each edge of `by_target` is in `by_source`
+    by_relation: ByRelation | None = None  # in a GPU's plan only
 
     def flatten(self) -> list[Tensor | None]:
-        return [*self.by_target, *self.by_source, self.position]
+        return [*self.by_target, *self.by_source, self.position, *(self.by_relation or ())]
 
     @staticmethod
-    def unflatten(tensors: Sequence[Any]) -> "Plan":
-        size = len(tensors) // 2
-        return Plan(Side(*tensors[:size]), Side(*tensors[size:-1]), tensors[-1])
+    def unflatten(tensors: Sequence[Any], weighted: bool = True) -> "Plan":
+        size = 7 if weighted else 5
+        position, *rest = tensors[2 * size :]
+        by_relation = ByRelation(*rest) if rest else None
+        return Plan(Side(*tensors[:size]), Side(*tensors[size : 2 * size]), position, by_relation)
+
+
+def num_slots(side: Side | ByRelation, rows: int) -> int:
+    """Every row that is no hub has exactly one chunk, even if it has no edges."""
+    return side.chunks.shape[0] - rows + side.hubs.shape[0]
 
 
 def schedule(device: torch.device, edges: int) -> tuple[int, bool]:
@@ -55,11 +70,8 @@ def schedule(device: torch.device, edges: int) -> tuple[int, bool]:
     return (32 if edges < 2**19 else 128 if edges < 2**23 else 256), True
 
 
-def _side(row: Tensor, neighbor: Tensor, relation: Tensor, rows: int, relations: int) -> Side:
-    limit, longest_first = schedule(row.device, len(row))
-    key = row.to(torch.int32 if rows * relations < 2**31 else torch.int64) * relations + relation
-    order = key.argsort(stable=True).int()
-
+def _cut(row: Tensor, rows: int, limit: int, longest_first: bool) -> tuple[Tensor, Tensor]:
+    """The chunks and hubs of edges that are sorted by `row`."""
     degree = torch.bincount(row, minlength=rows)
     pieces = ((degree + limit - 1) // limit).clamp_(min=1)
     owner = torch.repeat_interleave(pieces)
@@ -73,10 +85,30 @@ def _side(row: Tensor, neighbor: Tensor, relation: Tensor, rows: int, relations:
 
     hub = (pieces > 1).nonzero()[:, 0]
     end = pieces[hub].cumsum(0)
-    hubs = torch.stack([hub, end - pieces[hub], end], 1).int()
+    return chunks, torch.stack([hub, end - pieces[hub], end], 1).int()
+
+
+def _side(row: Tensor, neighbor: Tensor, relation: Tensor, rows: int, relations: int) -> Side:
+    key = row.to(torch.int32 if rows * relations < 2**31 else torch.int64) * relations + relation
+    order = key.argsort(stable=True).int()
+    chunks, hubs = _cut(row, rows, *schedule(row.device, len(row)))
     return Side(
         chunks, hubs, neighbor.index_select(0, order), relation.index_select(0, order), order
     )
+
+
+def group_by_relation(plan: Plan, relations: int) -> ByRelation:
+    relation = plan.by_source.relation
+    source = torch.empty_like(relation).index_put_((plan.position,), plan.by_target.neighbor)
+    place = relation.argsort(stable=True).int()
+    edges = torch.stack([source[place], plan.by_source.neighbor[place], place], 1)
+    limit, _ = schedule(relation.device, len(relation))
+    # Nearly all these chunks are full, so shorter ones give as many as a side has.
+    return ByRelation(*_cut(relation, relations, (limit + 1) // 2, longest_first=True), edges)
+
+
+def _for_gpu(device: torch.device) -> bool:
+    return schedule(device, 0)[1]
 
 
 def _build(
@@ -91,6 +123,8 @@ def _build(
     place = torch.empty_like(by_source.order)
     place[by_source.order] = torch.arange(len(place), dtype=place.dtype, device=place.device)
     plan = Plan(by_target, by_source, place.index_select(0, by_target.order))
+    if _for_gpu(edge_type.device):
+        plan = plan._replace(by_relation=group_by_relation(plan, relations))
     return [tensor for tensor in plan.flatten() if tensor is not None]
 
 
@@ -98,6 +132,8 @@ def _fake_build(edge_index: Tensor, edge_type: Tensor, *sizes: int) -> list[Tens
     unknown, edges = torch.library.get_ctx().new_dynamic_size, edge_type.shape
     by_target, by_source = ([(unknown(), 4), (unknown(), 3), edges, edges, edges] for _ in range(2))
     shapes = [*by_target, *by_source, edges]
+    if _for_gpu(edge_type.device):
+        shapes += [(unknown(), 4), (unknown(), 3), (*edges, 3)]
     return [edge_type.new_empty(shape, dtype=torch.int32) for shape in shapes]
 
 

@@ -1,21 +1,20 @@
 """Buffers and launches for the two C++ extensions, which take the same arguments."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from trustgtn_fast.ops.backends import Gradients, Operands
-from trustgtn_fast.ops.plan import Plan, Side
+from trustgtn_fast.ops.plan import Plan, Side, num_slots
 
 Launch = Callable[..., None]  # launch(kernel's name, **its arguments)
 
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)  # in the order of C++'s DType
 
 
-def _pass(
-    launch: Launch, side: Side, rows: int, operands: Operands, **arguments: Tensor | int | None
-) -> Tensor:
+def spmm(launch: Launch, side: Side, rows: int, operands: Operands, **arguments: Any) -> Tensor:
     x = operands.x
     _, channels, width = x.shape
     out = x.new_empty(rows, channels, width)
@@ -30,7 +29,7 @@ def _pass(
         gate_weight=operands.gate_weight,
         rotation=operands.rotation,
         out=out,
-        slots=x.new_empty(side.num_slots(rows), channels, width, dtype=torch.float32),
+        slots=x.new_empty(num_slots(side, rows), channels, width, dtype=torch.float32),
         **arguments,
     )
     return out
@@ -40,7 +39,7 @@ def _row_sum(
     launch: Launch, side: Side, rows: int, values: Tensor, position: Tensor | None
 ) -> Tensor:
     channels = values.shape[1]
-    out, slots = values.new_empty(rows, channels), values.new_empty(side.num_slots(rows), channels)
+    out, slots = values.new_empty(rows, channels), values.new_empty(num_slots(side, rows), channels)
     launch(
         "row_sum",
         side=side,
@@ -54,7 +53,7 @@ def _row_sum(
 
 
 def forward(launch: Launch, parts: int, plan: Plan, operands: Operands, targets: int) -> Tensor:
-    return _pass(
+    return spmm(
         launch,
         plan.by_target,
         targets,
@@ -75,7 +74,7 @@ def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: T
     gated = operands.gate_weight is not None
     d_score = weight.new_empty(plan.position.shape[0] if gated else 0, channels)
     d_relation = weight.new_empty(parts, *weight.shape, 2 + width // 2)
-    d_x = _pass(
+    d_x = spmm(
         launch,
         plan.by_source,
         sources,
