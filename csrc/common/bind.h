@@ -35,8 +35,8 @@ struct Fields {
 
   Field operator[](const char* name) const { return {given[name]}; }
 
-  Side side() const {
-    const py::object side = given["side"];
+  Side side(const char* key = "side") const {
+    const py::object side = given[key];
     const auto field = [&](const char* name) { return Field{side.attr(name)}; };
     const auto rows = [&](const char* name) { return Field{side.attr(name).attr("size")(0)}; };
     return {.chunks = field("chunks"),
