@@ -1,6 +1,5 @@
 """Measuring one contender on one case: does it fit, is it right, how long and how large is it."""
 
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -11,17 +10,11 @@ from torch import Tensor
 from bench import contenders, memory
 from bench.cases.base import Case, Job
 from bench.results import Result
+from bench.timing import Watch, warm_up
 from trustgtn_fast.training import Replay
 
 FITS = 0.75  # of the available memory: the estimates are rough
-WARM_UP_SECONDS = 0.2
 SLOW_SECONDS = 2.0  # a longer call is steady enough to be timed once
-
-
-def clock() -> float:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 def assert_equal(values: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> None:
@@ -49,12 +42,13 @@ class Harness:
             return self.results[-1]
 
         benchmark.group = f"{case.suite}: {case.title}"
-        seconds, peak, total = self._time(benchmark, case, contender), None, None
+        seconds, disturbed = self._time(benchmark, case, contender)
+        peak = total = None
         wanted = case.memory and contender != contenders.YARDSTICK
         if wanted and memory.measurable(self.device):
             memory.release(self.device)
             peak, total = memory.measure(case, contender, self.device)
-        self.results.append(result(seconds, peak, total))
+        self.results.append(result(seconds, peak, total, disturbed=disturbed))
         return self.results[-1]
 
     def _fits(self, case: Case, contender: str) -> bool:
@@ -62,30 +56,33 @@ class Harness:
             return True
         return case.need(contender) <= FITS * memory.available(self.device)
 
-    def _time(self, benchmark: BenchmarkFixture, case: Case, contender: str) -> float:
+    def _time(self, benchmark: BenchmarkFixture, case: Case, contender: str) -> tuple[float, bool]:
+        """The median, and whether other processes disturbed it."""
         torch.compiler.reset()  # earlier cases' shapes would count towards the recompile limit
         job = case.prepare(contender, self.device)
         run, seconds = job.run, self._check(case, contender, job)
-        if job.capturable and self.device == "cuda":
+        on_gpu = self.device == "cuda"
+        if job.capturable and on_gpu:
             run = _replayed(run)
         if case.cold:
             seconds = SLOW_SECONDS
         # The check was warm-up enough for a slow contender that has nothing to compile.
-        elif seconds < SLOW_SECONDS or contenders.is_compiled(contender) or self.device == "cuda":
-            seconds = self._warm_up(run)
+        elif seconds < SLOW_SECONDS or contenders.is_compiled(contender) or on_gpu:
+            seconds = warm_up(run, Replay.EAGER_STEPS + 2 if on_gpu else 1)
         rounds = 1 if seconds >= SLOW_SECONDS else min(200, max(3, round(self.budget / seconds)))
         # On a GPU, several calls share the cost of waiting for the device.
-        iterations = max(1, round(0.002 / seconds)) if self.device == "cuda" else 1
+        iterations = max(1, round(0.002 / seconds)) if on_gpu else 1
+        watch = Watch()
         benchmark.pedantic(run, rounds=rounds, iterations=iterations)
-        return benchmark.stats["median"]
+        return benchmark.stats["median"], not on_gpu and watch.disturbed()
 
     def _check(self, case: Case, contender: str, job: Job) -> float:
         """Compares a baseline with ours, or ours with a baseline. Returns the seconds it ran."""
         if job.values is None:
             return 0.0
-        start = clock()
+        watch = Watch()
         values = [value.cpu() for value in job.values()]
-        seconds, baseline = clock() - start, contenders.is_baseline(contender)
+        seconds, baseline = watch.seconds(), contenders.is_baseline(contender)
         if (not baseline) not in self._values:
             for other in case.contenders(self.device, self.large):
                 opposite = contenders.is_baseline(other) != baseline
@@ -98,21 +95,6 @@ class Harness:
         assert_equal(values, self._values[not baseline], case.tolerance)
         self._values.setdefault(baseline, values)
         return seconds
-
-    def _warm_up(self, run: Callable[[], object]) -> float:
-        """Runs past compilation and capture. Returns the seconds of the last call."""
-        calls = Replay.EAGER_STEPS + 2 if self.device == "cuda" else 1
-        end = clock() + WARM_UP_SECONDS
-        while True:
-            start, compilations = clock(), _compilations()
-            run()
-            calls -= compilations == _compilations()
-            if calls <= 0 and clock() >= end:
-                return clock() - start
-
-
-def _compilations() -> int:
-    return torch._dynamo.utils.counters["stats"]["unique_graphs"]
 
 
 def _replayed(run: Callable[[], object]) -> Replay:

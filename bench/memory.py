@@ -68,8 +68,9 @@ def _measure(case: Case, contender: str, device: str) -> tuple[int, int]:
     if device == "cpu":
         # Left alone, malloc raises this threshold and keeps freed blocks, which then count twice.
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**16)
-    run = case.prepare(contender, device).run
-    run()
+    job = case.prepare(contender, device)
+    job.run()
+    job.clear()
     release(device)
     so_far = _peak(device)
     if device == "cuda":
@@ -77,7 +78,7 @@ def _measure(case: Case, contender: str, device: str) -> tuple[int, int]:
     else:
         Path("/proc/self/clear_refs").write_text("5")  # the peak restarts from the present size
     idle = _peak(device)
-    run()
+    job.run()
     return _peak(device) - idle, max(so_far, _peak(device))
 
 

@@ -11,8 +11,9 @@ import torch
 
 import trustgtn_fast
 from bench import contenders, memory, tables
-from bench.harness import Harness, clock
+from bench.harness import Harness
 from bench.results import by_case
+from bench.timing import clock
 from trustgtn_fast.ops import backends
 
 HARNESS = pytest.StashKey[Harness]()
@@ -25,6 +26,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[HARNESS] = Harness(device, config.option.large)
     config.option.benchmark_columns = config.option.benchmark_columns or ["median", "iqr", "rounds"]
     config.addinivalue_line("filterwarnings", "ignore:Sparse:UserWarning")
+    config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:torch.*")
 
 
 def pytest_report_header(config: pytest.Config) -> str:

@@ -17,6 +17,7 @@ class Result:
     peak: int | None = None  # bytes above the idle process
     total: int | None = None  # the peak of the whole process
     need: int | None = None  # estimated bytes, where it would not fit and was not run
+    disturbed: bool = False  # other processes took the cores while it was timed
 
 
 @dataclass

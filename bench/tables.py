@@ -16,7 +16,10 @@ SUITES = {
     "predict": "Predicting 1 M pairs",
     "command": "`train`, from process start to exit",
 }
-NO_COMPILED = "† No compiled baseline was timed for this case."
+FOOTNOTES = {
+    "†": "No compiled baseline was timed for this case.",
+    "‡": "Other processes were busy while this was timed; run the case again.",
+}
 
 
 def ratios(rows: Sequence[Row]) -> str:
@@ -116,7 +119,8 @@ def _against_best(row: Row, ours: Result, measure: str) -> list[str]:
     unfit = [result for result in row.baselines if result.need]
     best = row.best(measure) or min(unfit, key=lambda result: result.need, default=None)
     *cells, ratio = _against(ours, best, measure)
-    return [*cells, f"{ratio}†" if ratio and row.lacks_compiled else ratio]
+    doubtful = measure == "seconds" and any(r.disturbed for r in (ours, *row.baselines))
+    return [*cells, ratio and ratio + "†" * row.lacks_compiled + "‡" * doubtful]
 
 
 def _against(ours: Result, baseline: Result | None, measure: str) -> list[str]:
@@ -133,8 +137,10 @@ def _cell(result: Result | None, measure: str) -> str:
         return ""
     if result.need:
         return f"needs {size(result.need)}"
+    if measure == "seconds":
+        return duration(result.seconds) + "‡" * result.disturbed
     value = getattr(result, measure)
-    return "" if value is None else duration(value) if measure == "seconds" else size(value)
+    return "" if value is None else size(value)
 
 
 def duration(seconds: float) -> str:
@@ -158,4 +164,5 @@ def _table(header: list[str], lines: list[list[str]], text_columns: int = 1) -> 
         return f"| {' | '.join(padded)} |"
 
     text = "\n".join(map(line, [header, rule, *lines]))
-    return f"{text}\n\n{NO_COMPILED}" if "†" in text else text
+    notes = (f"{mark} {note}" for mark, note in FOOTNOTES.items() if mark in text)
+    return "\n\n".join([text, *notes])

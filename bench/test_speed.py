@@ -14,7 +14,7 @@ def cases(device):
     yield from (Operator("advogato", channels=channels) for channels in (1, 4, 8))
     yield from (Operator("advogato", dtype=dtype) for dtype in ("bfloat16", "float16"))
     yield Operator("pgp", memory=True, large=True)
-    yield Operator("epinions", headline=True, memory=True)
+    yield Operator("epinions", memory=True, large=True)
     yield Operator("epinions", dtype="bfloat16", large=True)
     yield from (Operator(name) for name in ("star", "degree-2", "200-relations"))
     yield from (Operator(name, memory=True) for name in ("10k", "100k"))

@@ -12,7 +12,7 @@ class GatherScatter(Baseline):
 
     @staticmethod
     def need(edges: Edges, channels: int, width: int, compiled: bool) -> int:
-        return (2 if compiled else 6) * edges.num_edges * channels * width * 4
+        return (3 if compiled else 7) * edges.num_edges * channels * width * 4
 
     def aggregate(self, x: Tensor, weight: Tensor, phase: Tensor | None) -> Tensor:
         message = self.of_source(x)

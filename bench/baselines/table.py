@@ -37,7 +37,7 @@ class SparseTable(Baseline):
     @staticmethod
     def need(edges: Edges, channels: int, width: int, compiled: bool) -> int:
         table = len(_row_keys(edges).unique()) * channels * width * 4
-        return (3 if compiled else 5) * table + 60 * edges.num_edges * channels
+        return (3 if compiled else 6) * table + 100 * edges.num_edges * channels
 
     def aggregate(self, x: Tensor, weight: Tensor, phase: Tensor | None) -> Tensor:
         if phase is not None:

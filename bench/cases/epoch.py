@@ -65,7 +65,8 @@ class Epoch(Case):
         trainer = Trainer(network, graph)
         if contenders.is_compiled(contender):
             trainer.loss = torch.compile(trainer.loss, fullgraph=True, dynamic=False)
-        return Job(trainer.step, None if self.alone else partial(_loss_and_gradients, trainer))
+        values = None if self.alone else partial(_loss_and_gradients, trainer)
+        return Job(trainer.step, values, clear=trainer.optimizer.zero_grad)
 
     def _graph(self, device: str) -> TrustGraph:
         rated = _training_part(self.graph)
