@@ -83,18 +83,21 @@ class Harness:
         watch = Watch()
         values = [value.cpu() for value in job.values()]
         seconds, baseline = watch.seconds(), contenders.is_baseline(contender)
-        if (not baseline) not in self._values:
-            for other in case.contenders(self.device, self.large):
-                opposite = contenders.is_baseline(other) != baseline
-                if opposite and other != contenders.YARDSTICK and self._fits(case, other):
-                    theirs = case.prepare(other, self.device).values()
-                    self._values[not baseline] = [value.cpu() for value in theirs]
-                    break
-            else:
-                return seconds  # no baseline fits
-        assert_equal(values, self._values[not baseline], case.tolerance)
+        if expected := self._expected(case, from_baseline=not baseline):
+            assert_equal(values, expected, case.tolerance)
         self._values.setdefault(baseline, values)
         return seconds
+
+    def _expected(self, case: Case, from_baseline: bool) -> list[Tensor] | None:
+        """None only where no baseline fits."""
+        if from_baseline in self._values:
+            return self._values[from_baseline]
+        for name in case.contenders(self.device, self.large):
+            wanted = contenders.is_baseline(name) if from_baseline else name in contenders.OURS
+            if wanted and self._fits(case, name):
+                values = [value.cpu() for value in case.prepare(name, self.device).values()]
+                return self._values.setdefault(from_baseline, values)
+        return None
 
 
 def _replayed(run: Callable[[], object]) -> Replay:

@@ -25,6 +25,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("--device is cuda, but torch finds no GPU")
     config.stash[HARNESS] = Harness(device, config.option.large)
     config.option.benchmark_columns = config.option.benchmark_columns or ["median", "iqr", "rounds"]
+    config.option.log_level = config.option.log_level or "WARNING"  # not all of dynamo's trace
     config.addinivalue_line("filterwarnings", "ignore:Sparse:UserWarning")
     config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:torch.*")
 
@@ -71,8 +72,9 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Any
 
 
 def _setting(device: str) -> str:
-    parts = [torch.cuda.get_device_name()] if device == "cuda" else []
-    parts += [f"`{name}` ({backends.load(name).status()})" for name in contenders.ours(device)]
+    parts = [
+        f"backend `{name}` ({backends.load(name).status()})" for name in contenders.ours(device)
+    ]
     parts += [
         f"huge pages {'on' if memory.huge_pages() else 'off'}",
         f"trustgtn_fast {trustgtn_fast.__version__}",
