@@ -119,7 +119,7 @@ def spmm_kernel(
     total_d_score = tl.zeros((ITEMS, 1), tl.float32)
     step, longest = 0, tl.max(length)
     while step < longest:
-        fetched = ()
+        fetched: tl.tuple = ()
         for ahead in tl.static_range(2):
             edge, exists = first + step + ahead, step + ahead < length
             neighbor = tl.load(neighbors + edge, exists, 0)
@@ -194,7 +194,8 @@ def relation_gradient_kernel(
         sin = _load(rotation, relation, C * D, imaginary, live & inside)
 
     total_weight = tl.zeros((ITEMS, BLOCK), tl.float32)
-    total_gate, total_phase = total_weight, total_weight
+    total_gate = tl.zeros((ITEMS, BLOCK), tl.float32)
+    total_phase = tl.zeros((ITEMS, BLOCK), tl.float32)
     step, longest = 0, tl.max(length)
     while step < longest:
         fields, exists = edges + (first + step).to(tl.int64) * 3, step < length

@@ -1,0 +1,62 @@
+"""Both GPU backends compile for A100 and H100. No GPU is needed."""
+
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CAPABILITIES = [80, 90]
+
+
+@pytest.fixture(scope="module")
+def compiled(tmp_path_factory):
+    """By capability and case, the Triton kernels that the case was the first to need."""
+    pytest.importorskip("triton")
+    settings = {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path_factory.mktemp("triton"))}
+    jobs = [
+        subprocess.Popen(
+            [sys.executable, "-m", "tests.ops.compile_triton", str(capability)],
+            cwd=Path(__file__).parents[2],
+            env=os.environ | settings,
+            stdout=subprocess.PIPE,
+        )
+        for capability in CAPABILITIES
+    ]
+    outputs = [job.communicate()[0] for job in jobs]
+    assert not any(job.returncode for job in jobs)
+    return dict(zip(CAPABILITIES, map(json.loads, outputs), strict=True))
+
+
+@pytest.mark.parametrize("capability", CAPABILITIES)
+def test_every_triton_kernel_compiles(compiled, capability):
+    from trustgtn_fast.ops.backends.triton import kernels
+
+    cases = compiled[capability]
+    assert set(cases["everything"]) == {name for name in vars(kernels) if name.endswith("_kernel")}
+    assert cases["bare"] and cases["odd"]
+
+
+@pytest.mark.parametrize("case", ["one edge", "round sizes", "larger"])
+def test_a_new_graph_size_needs_no_new_triton_kernel(compiled, case):
+    assert compiled[90][case] == []
+
+
+def test_the_cuda_extension_holds_code_for_both_cards_and_newer_ones():
+    if not shutil.which("nvcc"):
+        pytest.skip("the cuda backend is built only where there is nvcc")
+    if "CUDAARCHS" in os.environ:
+        pytest.skip("CUDAARCHS chooses other cards")
+    extension = importlib.util.find_spec("_trustgtn_cuda")
+    assert extension, "there is nvcc, but the cuda backend was not built; see `pip install -v .`"
+    cuobjdump = (
+        shutil.which("cuobjdump") or pytest.importorskip("triton").knobs.nvidia.cuobjdump.path
+    )
+    listing = subprocess.check_output([cuobjdump, "-lelf", "-lptx", extension.origin], text=True)
+    found = set(re.findall(r"sm_\d+\.\w+", listing))
+    assert found >= {"sm_80.cubin", "sm_90.cubin", "sm_90.ptx"}

@@ -1,0 +1,129 @@
+"""The values of the CUDA kernels with no GPU: their source, compiled against emulator/.
+
+The shared suite's tests are imported, and so run again with this module's `backend`. For a check
+of memory accesses, add -fsanitize=address to CXXFLAGS and libasan.so to LD_PRELOAD.
+"""
+
+import importlib.util
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.ops import test_gpu_schedules, test_pitfalls, test_spmm
+from tests.ops.samples import sample, two_stars
+from tests.ops.test_pitfalls import (  # noqa: F401
+    test_extreme_scores,
+    test_inputs_are_never_written,
+    test_isolated_nodes_and_unused_relations,
+    test_nan_comes_out_as_nan_and_spreads_no_further,
+)
+from tests.ops.test_spmm import (  # noqa: F401
+    test_16_bits,
+    test_hidden_edges_are_as_good_as_absent,
+    test_odd_width_without_rotation,
+    test_optional_parts,
+    test_shapes,
+)
+from trustgtn_fast import RelationGraph, relation_spmm
+from trustgtn_fast.ops import backends, plan
+from trustgtn_fast.ops.chains import ChainIndex
+
+pytestmark = pytest.mark.usefixtures("nan_in_empty")
+
+HERE = Path(__file__).parent
+CSRC = HERE.parents[1] / "csrc"
+
+
+def load(spec):
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def build_extension(folder):
+    if sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("the CUDA emulator needs Linux and g++")
+    pybind11 = pytest.importorskip("pybind11")
+    includes = HERE / "emulator", CSRC, pybind11.get_include(), sysconfig.get_path("include")
+    flags = "-std=c++20 -fPIC -fvisibility=hidden -fno-strict-aliasing"
+    flags += " -fsanitize=alignment -fsanitize-undefined-trap-on-error"  # as a GPU would fault
+    command = ["g++", *shlex.split(f"{flags} {os.environ.get('CXXFLAGS', '')}")]
+    jobs = [
+        subprocess.Popen(
+            [*command, *(f"-I{path}" for path in includes), "-xc++", "-c", CSRC / "cuda" / source],
+            cwd=folder,
+        )
+        for source in ("kernels.cu", "module.cpp")
+    ]
+    assert [job.wait() for job in jobs] == [0, 0]
+    subprocess.run([*command, "-shared", *folder.glob("*.o"), "-ocuda.so"], cwd=folder, check=True)
+    return load(importlib.util.spec_from_file_location("_trustgtn_cuda", folder / "cuda.so"))
+
+
+@pytest.fixture(scope="module")
+def emulated(tmp_path_factory):
+    """A copy of the `cuda` backend that launches in the emulator."""
+    extension = build_extension(tmp_path_factory.mktemp("emulator"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "_trustgtn_cuda", extension)
+        cuda = load(importlib.util.find_spec("trustgtn_fast.ops.backends.cuda"))
+    cuda.launch = lambda kernel, **arguments: getattr(extension, kernel)(0, 0, **arguments)
+    cuda._check_device = lambda x: None
+    return cuda
+
+
+@pytest.fixture
+def backend(emulated, monkeypatch):
+    monkeypatch.setattr(backends, "load", lambda name: emulated)
+    monkeypatch.setattr(plan, "schedule", lambda *_: (32, True))
+    return "cuda"
+
+
+@pytest.fixture
+def device():
+    return torch.device("cpu")
+
+
+def test_the_shared_tests_that_name_their_backends(backend, device, monkeypatch):
+    test_pitfalls.test_strided_inputs(backend, device)
+    test_gpu_schedules.test_nan_in_a_relation_whose_edges_are_hidden(backend, device)
+    test_gpu_schedules.test_many_programs_and_a_deep_hub(backend, device, monkeypatch)
+    for dtype in test_spmm.DTYPES:
+        test_spmm.test_rows_cut_into_chunks(backend, device, dtype, monkeypatch)
+
+
+@pytest.mark.parametrize("relations", [5, 33], ids=["tables", "by relation"])
+@pytest.mark.parametrize("width", [16, 32, 34, 64, 128, 264])
+def test_every_layout_with_full_chunks(backend, device, width, relations, monkeypatch):
+    monkeypatch.setattr(plan, "schedule", lambda *_: (256, True))
+    shape = {"width": width, "relations": relations, "channels": 4 if width < 64 else 2}
+    sample(device, edge_index=two_stars(270, 9), hidden=True, **shape).check(backend)
+
+
+@pytest.mark.parametrize("part", ["gate", "rotation"])
+def test_optional_parts_by_relation(backend, device, part):
+    sample(device, relations=33, **{part: False}).check(backend)
+
+
+def test_reading_past_2_to_the_31(backend):
+    nodes, ends = 2**19 + 2, torch.tensor([[2**19 + 1], [0]])
+    x = torch.empty(0, dtype=torch.bfloat16).set_(torch.UntypedStorage(nodes * 8192))  # untouched
+    x = x.view(nodes, 8, 512)
+    x[-1] = 3
+    graph = RelationGraph(ends, ends[1], (nodes, 1), 1)
+    assert (relation_spmm(graph, x, torch.full((1, 8), 2.0), backend=backend) == 6).all()
+
+
+def test_pair_features(emulated, monkeypatch):
+    graph = sample("cpu", (20, 20), edges=300).graph
+    index = ChainIndex(graph.edge_index, graph.edge_type, 20, 3)
+    expected = index.features(*graph.edge_index)
+    monkeypatch.setattr(backends, "launcher", lambda device: emulated.launch)
+    torch.testing.assert_close(index.features(*graph.edge_index), expected)
