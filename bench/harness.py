@@ -27,7 +27,7 @@ def assert_equal(values: Sequence[Tensor], expected: Sequence[Tensor], tolerance
 class Harness:
     def __init__(self, device: str, large: bool) -> None:
         self.device, self.large = device, large
-        self.budget = 2.0 if large else 0.5  # seconds of timed calls per contender
+        self.budget = 1.5 if large else 0.5  # seconds of timed calls per contender
         self.results: list[Result] = []
         self._case: Case | None = None
         self._values: dict[bool, list[Tensor]] = {}  # of that case, by whether a baseline gave them

@@ -42,6 +42,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         for case in metafunc.module.cases(harness.device)
         if harness.large or not case.large
         for contender in case.contenders(harness.device, harness.large)
+        if contender not in case.without
     ]
     metafunc.parametrize(("case", "contender"), parameters)
 

@@ -1,5 +1,7 @@
 """Every case. A test's id is `suite/case/contender`, so `-k epoch/advogato` runs a few again."""
 
+from functools import partial
+
 import pytest
 
 from bench import tables
@@ -9,25 +11,29 @@ from bench.cases.tasks import Command, PairFeatures, Predict, Read
 
 
 def cases(device):
+    # On the CPU, gathering loses by far and compiling it does not help; some cases show that.
+    slow = ("gather-compiled", "gather") if device == "cpu" else ()
+    shape = partial(Operator, "advogato", without=slow[:1])
+
     yield Operator("advogato", headline=True, memory=True)
-    yield from (Operator("advogato", width=width) for width in (16, 32, 128, 256))
-    yield from (Operator("advogato", channels=channels) for channels in (1, 4, 8))
-    yield from (Operator("advogato", dtype=dtype) for dtype in ("bfloat16", "float16"))
-    yield Operator("pgp", memory=True, large=True)
+    yield from (shape(width=width) for width in (16, 32, 128, 256))
+    yield from (shape(channels=channels) for channels in (1, 4, 8))
+    yield from (shape(dtype=dtype) for dtype in ("bfloat16", "float16"))
+    yield Operator("pgp", memory=True, large=True, without=slow[:1])
     yield Operator("epinions", memory=True, large=True)
-    yield Operator("epinions", dtype="bfloat16", large=True)
     yield from (Operator(name) for name in ("star", "degree-2", "200-relations"))
     yield from (Operator(name, memory=True) for name in ("10k", "100k"))
-    yield from (Operator(name, memory=True, large=True) for name in ("1M", "10M"))
+    yield Operator("1M", memory=True, large=True, without=slow[:1])
+    yield Operator("10M", memory=True, large=True)
     if device == "cuda":
-        yield Operator("10M", dtype="bfloat16", large=True)
+        yield from (Operator(name, dtype="bfloat16", large=True) for name in ("epinions", "10M"))
 
     yield TwoHops("10k", memory=True)
-    yield from (TwoHops(name, memory=True, large=True) for name in ("30k", "advogato", "epinions"))
+    yield from (TwoHops(name, memory=True, large=True) for name in ("30k", "advogato", "pgp"))
 
     for preset in "paper", "default":
         yield Epoch("advogato", preset)
-        yield Epoch("epinions", preset, large=True)
+        yield Epoch("epinions", preset, large=True, without=slow)
         yield Epoch("pgp", preset, alone=True, memory=True)
     yield Epoch("advogato", "paper", rotation=False, memory=True, large=True)
     yield Epoch("100M" if device == "cuda" else "10M", alone=True, memory=True, large=True)

@@ -59,7 +59,7 @@ class SparseMetaPaths(MetaPaths):
         nodes = edges.num_sources
         leaving, arriving = (ends.bincount(minlength=nodes) for ends in edges.edge_index)
         paths = int((leaving * arriving).sum())
-        return 12 * channels * min(paths, nodes**2)
+        return 16 * channels * min(paths, nodes**2)  # as if no two paths had the same ends
 
     def two_hops(self, x: Tensor, first: Tensor, second: Tensor) -> Tensor:
         zeros = x.new_zeros(self.entries, x.shape[1])

@@ -27,6 +27,7 @@ class Case:
     _: KW_ONLY
     large: bool = False  # runs only with --large
     memory: bool = False  # measure peak memory too, which takes a process per contender
+    without: tuple[str, ...] = ()  # baselines that are left out to save time
 
     @property
     def variant(self) -> list[str]:
