@@ -29,7 +29,7 @@ class Config:
     node_features: str = _choice("a user's input", "statistics", "learnable")
     node_dim: int = _setting(512, "size of learnable node features", 1)
     edge_features: str = _choice("a relation's input", "learnable", "one-hot")
-    edge_dim: int = _setting(512, "size of learnable edge features", 1)
+    edge_dim: int = _setting(32, "size of learnable edge features", 1)
     self_loops: bool = _setting(True, "add the identity as a relation")
     recalibration: bool = _setting(True, "add the gate of Eq. 13 to edge weights")
     rotation: bool = _setting(True, "rotate messages by their relation (RotatE)")
@@ -51,7 +51,8 @@ class Config:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            name, value, kind = setting.name, getattr(self, setting.name), type(setting.default)
+            name, value = setting.name, getattr(self, setting.name)
+            kind: Any = type(setting.default)
             (low, high), choices = setting.metadata["range"], setting.metadata["choices"]
             if not isinstance(value, int | float if kind is float else kind):
                 raise InputError(f"{name} is {value!r}; it must be of type {kind.__name__}")

@@ -126,7 +126,8 @@ def meta_paths(model: TrustModel) -> Iterator[pa.Table]:
     """Each layer's and channel's heaviest meta-paths, weighed as in Eq. 6."""
     relations = relation_names(model.levels.names, model.config)
     for depth, layer in enumerate(model.network.layers, start=1):
-        for channel, alphas in enumerate(layer.filters.softmax(-1).cpu().unbind(1), start=1):
+        filters = layer.get_parameter("filters").softmax(-1).cpu()
+        for channel, alphas in enumerate(filters.unbind(1), start=1):
             paths: list[list[str]] = [[]]
             weights = torch.ones(1)
             for alpha in alphas:

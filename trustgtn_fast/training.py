@@ -86,12 +86,11 @@ class Trainer:
         self.batches = Batches(graph, network)
         on_gpu = self.device.type == "cuda"
         self.rate = torch.tensor(float(self.config.learning_rate), device=self.device)
-        self.optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[
-            self.config.optimizer
-        ](
+        self.optimizer = torch.optim.Adam(
             network.parameters(),
             lr=self.rate,
             weight_decay=self.config.weight_decay,
+            decoupled_weight_decay=self.config.optimizer == "adamw",
             fused=True,
             capturable=on_gpu,
         )

@@ -39,7 +39,7 @@ TRUSTGTN_SHARED int64_t feature_count(int64_t relations) {
 // The first position in [at, end) whose neighbour is at least `wanted`. Strides double first,
 // since the answer is usually near.
 TRUSTGTN_SHARED int64_t seek(const int32_t* neighbor, int64_t at, int64_t end, int32_t wanted) {
-  constexpr int kWindow = 16;
+  constexpr int kWindow = 8;
   int64_t stride = kWindow;
   for (; at + stride <= end && neighbor[at + stride - 1] < wanted; stride *= 2) at += stride;
   while (stride > kWindow) {
@@ -50,7 +50,7 @@ TRUSTGTN_SHARED int64_t seek(const int32_t* neighbor, int64_t at, int64_t end, i
     while (at < end && neighbor[at] < wanted) ++at;
     return at;
   }
-  int smaller = 0;  // counting has no branch to mispredict, and becomes SIMD code
+  int smaller = 0;  // counting has no branch to mispredict
   for (int k = 0; k < kWindow; ++k) smaller += neighbor[at + k] < wanted;
   return at + smaller;
 }

@@ -44,8 +44,8 @@ struct SpmmArgs {
   // The backward only: `x` is null in the forward.
   const void* x;
   float* d_score;  // [edges, C]: the gradient of the sum of an edge's two scores
-  // [parts, R, C, 2 + D / 2]: each part of the work's share of the gradients of relation_weight,
-  // gate_weight and phase. The kernel fills all of it.
+  // Each part of the work's share of the gradients of phase, relation_weight and gate_weight:
+  // parts * R * C * (D / 2 + 2) numbers, in the backend's own order. The kernel fills them all.
   float* d_relation;
   int64_t parts;
 };

@@ -10,50 +10,28 @@
 
 namespace trustgtn::TRUSTGTN_ISA {
 
-// Calls body(indices, count) with the positions of the non-zero values, a batch at a time, and at
-// least once.
-template <class Body>
-TRUSTGTN_INLINE void for_nonzeros(const float* values, int64_t size, Body body) {
+// to += the sum over n < size of factors[n * step] * rows[n], skipping factors that are 0.
+TRUSTGTN_INLINE void add_rows(float* to, const float* factors, int64_t step, const float* rows,
+                              int64_t size, int64_t width) {
   constexpr int kBatch = 256;
-  int32_t indices[kBatch];
-  int64_t at = 0;
-  do {
+  int32_t used[kBatch];
+  for (int64_t n = 0; n < size;) {
     int count = 0;
-    for (const int64_t end = at + kBatch < size ? at + kBatch : size; at < end; ++at) {
-      indices[count] = at;
-      count += bit_cast<uint32_t>(values[at]) != 0;
+#pragma GCC unroll 4
+    for (const int64_t end = n + kBatch < size ? n + kBatch : size; n < end; ++n) {
+      used[count] = n;
+      count += bit_cast<uint32_t>(factors[n * step]) != 0;
     }
-    body(indices, count);
-  } while (at < size);
-}
-
-// to += the sum over n < count of factors[index(n)] * rows[index(n)].
-template <class Index>
-TRUSTGTN_INLINE void add_rows(float* to, int64_t width, const float* factors, const float* rows,
-                              int count, Index index) {
-  for_each_tile<8>(width, [&]<int W, int K>(int64_t at) {
-    Vec<W> total[K];
-    for (int k = 0; k < K; ++k) total[k] = load<W>(to + at + k * W);
-    for (int n = 0; n < count; ++n)
-      for (int k = 0; k < K; ++k)
-        total[k] += factors[index(n)] * load<W>(rows + index(n) * width + at + k * W);
-    for (int k = 0; k < K; ++k) store(to + at + k * W, total[k]);
-  });
-}
-
-// rows[index(n)] += factors[index(n)] * from, for each n < count: the transpose of add_rows.
-template <class Index>
-TRUSTGTN_INLINE void add_to_rows(const float* from, int64_t width, const float* factors,
-                                 float* rows, int count, Index index) {
-  for_each_tile<8>(width, [&]<int W, int K>(int64_t at) {
-    Vec<W> tile[K];
-    for (int k = 0; k < K; ++k) tile[k] = load<W>(from + at + k * W);
-    for (int n = 0; n < count; ++n) {
-      const float factor = factors[index(n)];
-      float* const row = rows + index(n) * width + at;
-      for (int k = 0; k < K; ++k) add_to(row + k * W, factor * tile[k]);
-    }
-  });
+    if (count == 0) continue;
+    for_each_tile<8>(width, [&]<int W, int K>(int64_t at) {
+      Vec<W> total[K];
+      for (int k = 0; k < K; ++k) total[k] = load<W>(to + at + k * W);
+      for (int i = 0; i < count; ++i)
+        for (int k = 0; k < K; ++k)
+          total[k] += factors[used[i] * step] * load<W>(rows + used[i] * width + at + k * W);
+      for (int k = 0; k < K; ++k) store(to + at + k * W, total[k]);
+    });
+  }
 }
 
 TRUSTGTN_INLINE void prefetch_row(const float* row, int64_t width) {
@@ -74,10 +52,7 @@ inline void head(const HeadArgs& args, int threads) {
     for_each_vector(H,
                     [&]<int W>(int64_t d) { store(hidden + d, load<W>(u + d) + load<W>(v + d)); });
     if (!a.weight) return;
-    const float* features = a.features + pair * a.num_features;
-    for_nonzeros(features, a.num_features, [&](const int32_t* indices, int count) {
-      add_rows(hidden, H, features, a.feature_weight, count, [&](int n) { return indices[n]; });
-    });
+    add_rows(hidden, a.features + pair * a.num_features, 1, a.feature_weight, a.num_features, H);
     for_each_vector(H, [&]<int W>(int64_t d) {
       Vec<W> h = load<W>(hidden + d);
       h = h < 0 ? Vec<W>{} : h;
@@ -92,27 +67,32 @@ inline void head(const HeadArgs& args, int threads) {
 
 // From the logits' gradient to those of the hidden layer's input and of both weights.
 inline void hidden_backward(const HeadArgs a, int threads) {
-  const int64_t H = a.width, sums = (a.levels + a.num_features) * H;
-  const auto all = [](int n) { return n; };
+  constexpr int64_t kPairs = 48;  // whose rows stay in the first cache while each weight sums them
+  const int64_t H = a.width, F = a.num_features, T = a.levels, sums = (T + F) * H;
+  const float kept = 1 / (1 - a.dropout.rate);
   prefer_huge_pages(a.d_hidden, a.pairs * H * sizeof(float));
   for_each_part(a.parts, threads, [&](int64_t part) {
-    float *const d_weight = a.d_weights + part * sums, *const d_features = d_weight + a.levels * H;
-    const float kept = 1 / (1 - a.dropout.rate);
+    float *const d_weight = a.d_weights + part * sums, *const d_feature_weight = d_weight + T * H;
     std::memset(d_weight, 0, sums * sizeof(float));
-    for (int64_t pair = a.pairs * part / a.parts; pair < a.pairs * (part + 1) / a.parts; ++pair) {
-      const float *grad = a.grad + pair * a.levels, *hidden = a.hidden + pair * H;
-      float* const d_hidden = a.d_hidden + pair * H;
-      add_to_rows(hidden, H, grad, d_weight, a.levels, all);
-      for_each_vector(H, [&]<int W>(int64_t d) {
-        Vec<W> total{};
-        for (int64_t level = 0; level < a.levels; ++level)
-          total += grad[level] * load<W>(a.weight + level * H + d);
-        store(d_hidden + d, load<W>(hidden + d) == 0 ? Vec<W>{} : total * kept);
-      });
-      const float* features = a.features + pair * a.num_features;
-      for_nonzeros(features, a.num_features, [&](const int32_t* indices, int count) {
-        add_to_rows(d_hidden, H, features, d_features, count, [&](int n) { return indices[n]; });
-      });
+    const int64_t end = a.pairs * (part + 1) / a.parts;
+    for (int64_t first = a.pairs * part / a.parts; first < end; first += kPairs) {
+      const int64_t size = first + kPairs < end ? kPairs : end - first;
+      const float *grad = a.grad + first * T, *hidden = a.hidden + first * H;
+      float* const d_hidden = a.d_hidden + first * H;
+      for (int64_t t = 0; t < T; ++t) add_rows(d_weight + t * H, grad + t, T, hidden, size, H);
+      for (int64_t n = 0; n < size; ++n)
+        for_each_tile<4>(H, [&]<int W, int K>(int64_t at) {
+          Vec<W> total[K]{};
+          for (int64_t t = 0; t < T; ++t)
+            for (int k = 0; k < K; ++k)
+              total[k] += grad[n * T + t] * load<W>(a.weight + t * H + at + k * W);
+          for (int k = 0; k < K; ++k) {
+            const int64_t d = n * H + at + k * W;
+            store(d_hidden + d, load<W>(hidden + d) == 0 ? Vec<W>{} : total[k] * kept);
+          }
+        });
+      for (int64_t f = 0; f < F; ++f)
+        add_rows(d_feature_weight + f * H, a.features + first * F + f, F, d_hidden, size, H);
     }
   });
 }

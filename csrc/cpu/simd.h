@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #define TRUSTGTN_INLINE inline __attribute__((always_inline))
 
@@ -104,6 +105,30 @@ TRUSTGTN_INLINE float sum_lanes(V v) {
     return sum_lanes(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7) +
                      __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15));
   }
+}
+
+// Lane k of the result is the sum of the lanes of v[k]: far cheaper than each sum alone.
+template <int Count, class V>
+TRUSTGTN_INLINE V sum_each(const V* v) {
+  if constexpr (Count == 1) {
+    return v[0];
+  } else {
+    const V a = sum_each<Count / 2>(v), b = sum_each<Count / 2>(v + Count / 2);
+    return [&]<int... K>(std::integer_sequence<int, K...>) {
+      // Bit Count / 2 of a lane's number says which half of the vectors it sums.
+      constexpr int kBit = Count / 2, W = kWidth<V>;
+      return __builtin_shufflevector(a, b, (K & kBit ? W + K : K)...) +
+             __builtin_shufflevector(a, b, (K & kBit ? W + (K ^ kBit) : K ^ kBit)...);
+    }(std::make_integer_sequence<int, kWidth<V>>());
+  }
+}
+
+// table[index[k] * stride] for each lane k.
+template <class T>
+TRUSTGTN_INLINE Vec<kLanes, T> gather(const T* table, const int32_t* index, int64_t stride) {
+  return [&]<int... K>(std::integer_sequence<int, K...>) {
+    return Vec<kLanes, T>{table[index[K] * stride]...};
+  }(std::make_integer_sequence<int, kLanes>());
 }
 
 // e^x = scale * (1 + rest) for x < 88, kept apart so that e^x - 1 is accurate near 0 too.

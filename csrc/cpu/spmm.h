@@ -61,124 +61,170 @@ struct Tile {
   }
 };
 
+// One part's sums for the relations' gradients.
+struct RelationSums {
+  float* phase;    // [R, C, D / 2]
+  float* weights;  // [R, C, 2]: relation_weight's and gate_weight's
+};
+
 template <class T, bool Backward>
 class Block {
  public:
-  Block(const SpmmArgs& args, float* d_relation) : a(args), d_relation(d_relation) {}
+  Block(const SpmmArgs& args, RelationSums sums) : a(args), sums(sums) {}
 
   void process(const Chunk* first, const Chunk* end) {
     for (chunks = first; chunks < end; chunks += num_chunks) {
       collect(end);
       for (int64_t c = 0; c < a.channels; ++c) {
-        weigh(c);
+        if (a.gate_weight) compute_gates(c);
+        if (Backward) std::memset(d_gate, 0, size * sizeof(float));
         for_each_tile<4>(a.width / 2, [&]<int W, int K>(int64_t at) { walk<W, K>(c, at); });
-        if (Backward && a.gate_weight)
-          for (int n = 0; n < size; ++n) a.d_score[edge[n] * a.channels + c] = d_w[n] * slope[n];
+        if (Backward && a.gate_weight) write_d_score(c);
       }
     }
   }
 
  private:
+  using V = Vec<kLanes>;
+
   // Takes as many chunks as fit, and lists their visible edges.
   void collect(const Chunk* end) {
     const Side side = a.side;
+    int count = 0, edges = 0;
+    for (; chunks + count < end && count < kBlock && edges + chunks[count].length <= kBlock;
+         ++count)
+      chunk_end[count] = edges += chunks[count].length;
     const int64_t first = chunks->first;
-    int n = 0, i = 0, edges = 0;
-    for (; chunks + i < end && i < kBlock && edges + chunks[i].length <= kBlock; ++i) {
-      const Chunk chunk = chunks[i];
-      for (int32_t e = chunk.first; e < chunk.first + chunk.length; ++e) {
-        edge[n] = e;
-        row[n] = chunk.row;
-        n += !side.scale || side.scale[e] != 0;
+    int visible = edges;
+    if (side.scale) {
+      int32_t before[kBlock + 1];
+      before[0] = visible = 0;
+      for (int e = 0; e < edges; ++e) {
+        edge[visible] = e;
+        before[e + 1] = visible += (bit_cast<uint32_t>(side.scale[first + e]) << 1) != 0;
       }
-      chunk_end[i] = n;
-      edges += chunk.length;
+      for (int i = 0; i < count; ++i) chunk_end[i] = before[chunk_end[i]];
     }
-    size = n;
-    num_chunks = i;
-    for (n = 0; n < size; ++n) {
-      neighbor[n] = side.neighbor[edge[n]];
-      relation[n] = side.relation[edge[n]];
-      scale[n] = side.scale ? side.scale[edge[n]] : 1.f;
-      base[n] = side.weight ? scale[n] * side.weight[edge[n]] : scale[n];
+    size = visible;
+    num_chunks = count;
+
+    const auto take = [&](auto* to, const auto* from) {
+      if (visible == edges) return void(std::memcpy(to, from + first, edges * sizeof *to));
+      for (int n = 0; n < visible; n += kLanes) {
+        const auto values = gather(from + first, edge + n, 1);
+        std::memcpy(to + n, &values, sizeof values);
+      }
+    };
+    if (side.scale) std::memset(edge + visible, 0, kLanes * sizeof *edge);
+    take(neighbor, side.neighbor);
+    take(relation, side.relation);
+    if (side.scale) take(scale, side.scale);
+    if (side.weight) take(base, side.weight);
+    for (int n = 0; n < visible; n += kLanes) {
+      if (!side.scale) store(scale + n, V{} + 1.f);
+      store(base + n, load<kLanes>(scale + n) * (side.weight ? load<kLanes>(base + n) : V{} + 1.f));
     }
-    for (; n < size + kAhead; ++n) neighbor[n] = 0;  // prefetched, never read
-    if (Backward && a.gate_weight && size < edges)
+    if (!a.gate_weight) return;
+    for (int i = 0, n = 0; i < count; n = chunk_end[i++]) {
+      const auto rows = Vec<16, int32_t>{} + chunks[i].row;  // most rows need one store
+      do std::memcpy(row + n, &rows, sizeof rows);
+      while ((n += 16) < chunk_end[i]);
+    }
+    if (Backward && visible < edges)
       std::memset(a.d_score + first * a.channels, 0, edges * a.channels * sizeof(float));
   }
 
-  // w = relation_weight * base + gate_weight * gate, where base and gate carry the edge's scale.
-  // slope is the derivative of w by the score.
-  void weigh(int64_t c) {
+  // An edge's weight is relation_weight * base + gate_weight * gate: both carry its scale.
+  // Gathering, and each exponential, is a loop of its own, short enough for iterations to overlap.
+  void compute_gates(int64_t c) {
+    const int edges = size;
     const int64_t C = a.channels;
-    for (int n = 0; n < size; ++n) w[n] = a.relation_weight[relation[n] * C + c] * base[n];
-    if (Backward) std::memset(d_w, 0, size * sizeof(float));
-    if (!a.gate_weight) return;
-    for (int n = 0; n < size; ++n) {
-      gate[n] = a.row_score[row[n] * C + c] + a.neighbor_score[neighbor[n] * C + c];
-      slope[n] = a.gate_weight[relation[n] * C + c];
-    }
-    for (int n = 0; n < size; n += kLanes) {
-      using V = Vec<kLanes>;
-      const V score = load<kLanes>(gate + n), gate_weight = load<kLanes>(slope + n);
+    const float *own = a.row_score + c, *other = a.neighbor_score + c;
+    for (int n = 0; n < edges; n += kLanes)
+      store(gate + n, gather(own, row + n, C) + gather(other, neighbor + n, C));
+    for (int n = 0; n < edges; n += kLanes) {
+      const V score = load<kLanes>(gate + n);
       const Exponential below(score > 0 ? V{} : score);
-      const V g =
-          Exponential(score > 0 ? -score : -below.minus_one()).value() * load<kLanes>(scale + n);
-      store(gate + n, g);
-      add_to(w + n, gate_weight * g);
-      if (Backward) store(slope + n, -gate_weight * g * below.value());
+      store(gate + n, score > 0 ? -score : -below.minus_one());
+      if (Backward) store(slope + n, below.value());
     }
+    for (int n = 0; n < edges; n += kLanes) {
+      store(gate + n, Exponential(load<kLanes>(gate + n)).value() * load<kLanes>(scale + n));
+      if (Backward) store(slope + n, -load<kLanes>(gate + n) * load<kLanes>(slope + n));
+    }
+  }
+
+  void write_d_score(int64_t c) {
+    const int edges = size;
+    const int64_t C = a.channels;
+    float* const to = a.d_score + chunks->first * C + c;
+    if (a.side.scale)
+      for (int n = 0; n < edges; ++n) to[edge[n] * C] = d_gate[n] * slope[n];
+    else
+      for (int n = 0; n < edges; ++n) to[n * C] = d_gate[n] * slope[n];
   }
 
   // Sums one tile of one channel for every chunk of the block.
   template <int W, int K>
   void walk(int64_t c, int64_t at) {
     using Features = Tile<W, K>;
-    const int64_t half = a.width / 2, stride = a.channels * a.width, offset = c * a.width + at;
+    const int64_t C = a.channels, half = a.width / 2, stride = C * a.width;
+    const int64_t offset = c * a.width + at;
     const T* const gathered = static_cast<const T*>(a.gathered) + offset;
     const float* const rotations = a.rotation ? a.rotation + offset : nullptr;
+    [[maybe_unused]] Vec<W> dots[Backward ? kRoom : 1];  // their lanes are summed at the end
     for (int n = 0; n < kAhead; ++n) Features::prefetch(gathered + neighbor[n] * stride, half);
 
     for (int i = 0, n = 0; i < num_chunks; ++i) {
       const Chunk chunk = chunks[i];
       const int end = chunk_end[i];
+      const T* const own = static_cast<const T*>(a.x);
+      if (i + 2 < num_chunks) {
+        const int64_t soon = chunks[i + 2].row * stride + offset;
+        Features::prefetch(static_cast<const T*>(a.out) + soon, half);
+        if (Backward) Features::prefetch(own + soon, half);
+      }
       Features total{};
       while (n < end) {
-        const int32_t r = relation[n];
+        const int64_t r = relation[n];
+        const float relation_weight = a.relation_weight[r * C + c];
+        const float gate_weight = a.gate_weight ? a.gate_weight[r * C + c] : 0;
         Features run{}, y;
-        float d_relation_weight = 0, d_gate_weight = 0;
+        Vec<W> d_relation_weight{}, d_gate_weight{};
         if constexpr (Backward) {
-          y = Features::read(static_cast<const T*>(a.x) + chunk.row * stride + offset, half);
+          y = Features::read(own + chunk.row * stride + offset, half);
           if (rotations) y.template rotate<false>(rotations + r * stride, half);
         }
         do {
           Features::prefetch(gathered + neighbor[n + kAhead] * stride, half);
           const T* const from = gathered + neighbor[n] * stride;
+          const Vec<W> edge_base = base[n] - Vec<W>{}, edge_gate = gate[n] - Vec<W>{};
+          const Vec<W> w = relation_weight * edge_base + gate_weight * edge_gate;
           Vec<W> dot_re{}, dot_im{};
           for (int k = 0; k < K; ++k) {
             const Vec<W> re = load<W>(from + k * W), im = load<W>(from + half + k * W);
-            run.re[k] += w[n] * re;
-            run.im[k] += w[n] * im;
+            run.re[k] += w * re;
+            run.im[k] += w * im;
             if constexpr (Backward) {
               dot_re += y.re[k] * re;
               dot_im += y.im[k] * im;
             }
           }
           if constexpr (Backward) {
-            const float dot = sum_lanes(dot_re + dot_im);
-            d_w[n] += dot;
-            d_relation_weight += dot * base[n];
-            d_gate_weight += dot * gate[n];
+            const Vec<W> dot = dot_re + dot_im;
+            dots[n] = dot * gate_weight;
+            d_relation_weight += dot * edge_base;
+            d_gate_weight += dot * edge_gate;
           }
         } while (++n < end && relation[n] == r);
 
         if constexpr (Backward) {
-          float* const sums = d_relation + (r * a.channels + c) * (2 + half);
-          sums[0] += d_relation_weight;
-          sums[1] += d_gate_weight;
+          sums.weights[(r * C + c) * 2] += sum_lanes(d_relation_weight);
+          sums.weights[(r * C + c) * 2 + 1] += sum_lanes(d_gate_weight);
+          float* const d_phase = sums.phase + (r * C + c) * half + at;
           if (rotations)
             for (int k = 0; k < K; ++k)
-              add_to(sums + 2 + at + k * W, run.im[k] * y.re[k] - run.re[k] * y.im[k]);
+              add_to(d_phase + k * W, run.im[k] * y.re[k] - run.re[k] * y.im[k]);
         }
         if (rotations) run.template rotate<Backward>(rotations + r * stride, half);
         for (int k = 0; k < K; ++k) {
@@ -191,17 +237,24 @@ class Block {
       else
         total.write(a.slots + chunk.slot * stride + offset, half);
     }
+    if constexpr (Backward) {
+      if (!a.gate_weight) return;
+      for (int n = size; n < size + W; ++n) dots[n] = Vec<W>{};
+      for (int n = 0; n < size; n += W) add_to(d_gate + n, sum_each<W>(dots + n));
+    }
   }
 
-  static constexpr int kRoom = kBlock + 32;  // for a last partial vector, and for kAhead
+  // Past `size` the lists hold earlier blocks' entries. They are valid indices, so a last partial
+  // vector and the prefetches may use them.
+  static constexpr int kRoom = kBlock + 32;
 
   const SpmmArgs a;
-  float* const d_relation;
+  const RelationSums sums;
   const Chunk* chunks = nullptr;
   int num_chunks = 0, size = 0;
-  int32_t chunk_end[kBlock], edge[kRoom], row[kRoom], neighbor[kRoom], relation[kRoom];
-  alignas(64) float scale[kRoom]{}, base[kRoom]{}, gate[kRoom]{}, w[kRoom]{}, slope[kRoom]{},
-      d_w[kRoom]{};
+  alignas(64) int32_t chunk_end[kBlock], edge[kRoom], row[kRoom]{}, neighbor[kRoom]{},
+      relation[kRoom];
+  alignas(64) float scale[kRoom]{}, base[kRoom]{}, gate[kRoom]{}, slope[kRoom], d_gate[kRoom]{};
 };
 
 // The first chunk of one of `parts` equally costly parts. A CPU plan keeps chunks in edge order.
@@ -236,14 +289,19 @@ void join_hubs(const Side& side, const float* slots, int64_t width, T* out, int 
 template <class T>
 void spmm_as(const SpmmArgs& a, int threads) {
   const int64_t stride = a.channels * a.width, rows = a.side.chunks[a.side.num_chunks - 1].row + 1;
-  const int64_t sums = a.relations * a.channels * (2 + a.width / 2);
+  const int64_t weights = a.relations * a.channels * 2, phases = a.relations * stride / 2;
   prefer_huge_pages(a.out, rows * stride * sizeof(T));
   for_each_part(a.parts, threads, [&](int64_t part) {
     const Chunk* first = part_start(a.side, part, a.parts);
     const Chunk* end = part_start(a.side, part + 1, a.parts);
-    if (!a.x) return Block<T, false>(a, nullptr).process(first, end);
-    std::memset(a.d_relation + part * sums, 0, sums * sizeof(float));
-    Block<T, true>(a, a.d_relation + part * sums).process(first, end);
+    if (!a.x) return Block<T, false>(a, {}).process(first, end);
+    // Parts that run at the same time get tables far apart, lest they share cache lines.
+    const int64_t table = part % threads * (a.parts / threads) + part / threads;
+    const RelationSums sums{a.d_relation + table * phases,
+                            a.d_relation + a.parts * phases + table * weights};
+    std::memset(sums.phase, 0, phases * sizeof(float));
+    std::memset(sums.weights, 0, weights * sizeof(float));
+    Block<T, true>(a, sums).process(first, end);
   });
   join_hubs(a.side, a.slots, stride, static_cast<T*>(a.out), threads);
 }
@@ -260,17 +318,23 @@ inline void spmm(const SpmmArgs& a, int threads) {
 }
 
 inline void row_sum(const RowSumArgs& a, int threads) {
-  const int64_t C = a.channels, parts = 4 * threads;
+  constexpr int kFar = 48;  // edges between a prefetch and its use
+  const Chunk& last = a.side.chunks[a.side.num_chunks - 1];
+  const int64_t C = a.channels, parts = 4 * threads, edges = last.first + last.length;
   for_each_part(parts, threads, [&](int64_t part) {
     const Chunk* end = part_start(a.side, part + 1, parts);
     for (const Chunk* chunk = part_start(a.side, part, parts); chunk < end; ++chunk) {
       float* out = chunk->slot < 0 ? a.out + chunk->row * C : a.slots + chunk->slot * C;
-      for (int64_t c = 0; c < C; ++c) {
-        float total = 0;
-        for (int32_t e = chunk->first; e < chunk->first + chunk->length; ++e)
-          total += a.values[(a.position ? a.position[e] : e) * C + c];
-        out[c] = total;
-      }
+      for_each_tile<4, 1>(C, [&]<int, int K>(int64_t c) {
+        float total[K]{};
+        for (int64_t e = chunk->first; e < chunk->first + chunk->length; ++e) {
+          if (a.position && e + kFar < edges)
+            __builtin_prefetch(a.values + a.position[e + kFar] * C);
+          for (int k = 0; k < K; ++k)
+            total[k] += a.values[(a.position ? a.position[e] : e) * C + c + k];
+        }
+        for (int k = 0; k < K; ++k) out[c + k] = total[k];
+      });
     }
   });
   join_hubs(a.side, a.slots, C, a.out, threads);

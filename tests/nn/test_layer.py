@@ -124,7 +124,7 @@ def test_autocast(inputs):
 
 
 def test_compiles_whole_even_with_the_graph_built_inside(inputs):
-    conv = TrustGTNConv(5, 4, RELATIONS, hops=2)
+    conv = TrustGTNConv(5, 4, 9)  # a shape at which the filters' softmax is easily miscompiled
     torch.compiler.reset()
     results = []
     for call in conv, torch.compile(conv, fullgraph=True):

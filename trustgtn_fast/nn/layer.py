@@ -155,7 +155,8 @@ class TrustGTNConv(nn.Module):
         """Eq. 13's recursion A_k = (alpha_k A_(k-1) + gate) / 2, unrolled into [R, C] weights."""
         relation_weight: Tensor | float = 1.0
         gate_weight: Tensor | float = 0.0
-        for alpha in self.filters.softmax(-1).mT.unbind():  # Eq. 4
+        # Eq. 4. Transposed after the softmax, its gradient is wrong under torch.compile (2.13).
+        for alpha in self.filters.mT.contiguous().softmax(1).unbind():
             if self.score is None:
                 yield (relation_weight := alpha * relation_weight), None
             else:

@@ -20,7 +20,8 @@ class Head(nn.Module):
         self.dropout, self.backend = config.head_dropout, backend
         width = config.head_width or levels
         features = chains.num_features(levels) if config.pair_features else 0
-        self.users = nn.Linear(config.width, 2 * width)  # as truster, and as trustee
+        # As truster, and as trustee. Hidden units get their bias through Z, which saves a pass.
+        self.users = nn.Linear(config.width, 2 * width, bias=not config.head_width)
         self.output = nn.Linear(width, levels) if config.head_width else None
         bound = 1 / math.sqrt(max(features, 1))
         self.pairs = nn.Parameter(

@@ -118,7 +118,7 @@ class HeadFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, dropout: float, *tensors: Any) -> Tensor:
         contiguous = (t if t is None else t.contiguous() for t in tensors)
-        inputs = dict(zip(HeadFunction.INPUTS, contiguous, strict=True))
+        inputs: dict[str, Any] = dict(zip(HeadFunction.INPUTS, contiguous, strict=True))
         source, _, nodes, features, _, weight = inputs.values()
         hidden = nodes.new_empty(len(source), nodes.shape[2])
         logits = hidden if weight is None else nodes.new_empty(len(source), len(weight))

@@ -73,7 +73,8 @@ def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: T
     weight = operands.relation_weight
     gated = operands.gate_weight is not None
     d_score = weight.new_empty(plan.position.shape[0] if gated else 0, channels)
-    d_relation = weight.new_empty(parts, *weight.shape, 2 + width // 2)
+    sums = parts * weight.numel()
+    d_relation = weight.new_empty(sums * (width // 2 + 2))
     d_x = spmm(
         launch,
         plan.by_source,
@@ -91,5 +92,8 @@ def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: T
     if gated:
         d_source = _row_sum(launch, plan.by_source, sources, d_score, None)
         d_target = _row_sum(launch, plan.by_target, grad.shape[0], d_score, plan.position)
-    sums = d_relation.sum(0)
-    return Gradients(d_x, sums[..., 0], sums[..., 1], d_source, d_target, sums[..., 2:])
+    d_phase, d_weights = (
+        table.view(parts, *weight.shape, -1).sum(0)
+        for table in d_relation.tensor_split([-2 * sums])
+    )
+    return Gradients(d_x, d_weights[..., 0], d_weights[..., 1], d_source, d_target, d_phase)
