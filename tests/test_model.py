@@ -49,10 +49,11 @@ def test_a_rated_pair_is_scored_without_its_rating(model):
 
 
 def test_the_known_level_is_the_latest():
-    ratings = Ratings.from_arrays(
-        ["a", "a", "a", "b"], ["b"] * 3 + ["a"], [1, 2, 3, 1], [5, 9, 7, 1]
-    )
-    assert TrustModel.fit(ratings, epochs=1).predict(["a"], ["b"])["known_level"][0].as_py() == "2"
+    model = TrustModel.fit(Ratings.from_arrays(["a"] * 3, ["b"] * 3, [1, 2, 3], [5, 9, 7]), epochs=1)
+    model.add_ratings(Ratings.from_arrays(["b"], ["a"], [1], levels=model.levels))
+    assert model.predict(["a"], ["b"])["known_level"].to_pylist() == ["2"]
+    model.add_ratings(Ratings.from_arrays(["a"], ["b"], [1], levels=model.levels))
+    assert model.predict(["a"], ["b"])["known_level"].to_pylist() == ["1"]
 
 
 def test_unknown_users_have_no_history_and_are_marked(models):

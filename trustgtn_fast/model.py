@@ -126,6 +126,8 @@ class TrustModel:
 
     def add_ratings(self, ratings: Ratings) -> None:
         """Learns of further ratings, and of their users, without training again."""
+        if self.ratings.time is not None and ratings.time is None:  # they count as the latest
+            ratings = replace(ratings, time=np.full(len(ratings), self.ratings.time.max()))
         extended = self.ratings.extended(ratings)
         if len(extended.users) > len(self.ratings.users):
             self._require_newcomers(extended.users.ids[len(self.ratings.users)].as_py())

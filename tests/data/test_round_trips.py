@@ -2,18 +2,20 @@ import csv
 import io
 
 import pyarrow as pa
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+import pytest
 
 from tests.data.helpers import spelled
 from trustgtn_fast.data import read_pairs, read_ratings, write_csv
 
-quick = settings(
+hypothesis = pytest.importorskip("hypothesis")
+given, st = hypothesis.given, pytest.importorskip("hypothesis.strategies")
+
+quick = hypothesis.settings(
     max_examples=150,
     derandomize=True,
     database=None,
     deadline=None,
-    suppress_health_check=list(HealthCheck),
+    suppress_health_check=list(hypothesis.HealthCheck),
 )
 ids = st.one_of(
     st.sampled_from(["007", "NA", "nan", "Zoë", "=1+1", "-5", "-x", "@a", "#7", "1" * 20]),
