@@ -49,7 +49,9 @@ def test_a_rated_pair_is_scored_without_its_rating(model):
 
 
 def test_the_known_level_is_the_latest():
-    model = TrustModel.fit(Ratings.from_arrays(["a"] * 3, ["b"] * 3, [1, 2, 3], [5, 9, 7]), epochs=1)
+    model = TrustModel.fit(
+        Ratings.from_arrays(["a"] * 3, ["b"] * 3, [1, 2, 3], [5, 9, 7]), epochs=1
+    )
     model.add_ratings(Ratings.from_arrays(["b"], ["a"], [1], levels=model.levels))
     assert model.predict(["a"], ["b"])["known_level"].to_pylist() == ["2"]
     model.add_ratings(Ratings.from_arrays(["a"], ["b"], [1], levels=model.levels))

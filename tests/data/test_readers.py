@@ -313,3 +313,16 @@ def test_features_are_matched_by_id(write, content):
 def test_bad_features(write, content, message):
     with pytest.raises(InputError, match=message):
         read_features(write(content), Users(as_text([7, 5])))
+
+
+@pytest.mark.parametrize("mark", ";|")
+def test_punctuated_ids_between_spaces(write, mark):
+    rows = [(f"a{mark}1", f"b{mark}2", "1"), (f"b{mark}2", f"c{mark}3", "2")]
+    assert spelled(read_ratings(write("".join(" ".join(row) + "\n" for row in rows)))) == rows
+
+
+def test_a_header_that_ends_in_a_level_is_not_taken_for_a_rating(write):
+    path = write("who,whom,trust\na,b,trust\nb,c,distrust\n")
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read_ratings(path)
+    assert len(read_ratings(path, header=True)) == 2

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from trustgtn_fast.data.cells import Indices, shown
+from trustgtn_fast.data.cells import NUMBER, Indices, shown
 from trustgtn_fast.data.header import SAMPLE_ROWS, Hints, Row, find_header, is_comment
 from trustgtn_fast.errors import InputError, RowError
 
@@ -82,6 +82,11 @@ def _find_delimiter(lines: list[str], needed: int) -> str:
                 best, best_rank, best_width = delimiter, rank, width
     if best == "\t" and best_width < needed:  # tabs and spaces mixed
         return " "
+    if best in ";|":  # in `site|1 site|2 5` it is a part of both ids
+        rows = [line.split() for line in lines if best in line]
+        inside = sum(len(r) > 2 and best in r[0][1:-1] and best in r[1][1:-1] for r in rows)
+        if 2 * inside > len(rows) and all(len(r) > 2 and _is_number(r[2]) for r in rows):
+            return " "
     if best == ",":  # in `a b 0,5` or `a|b|0,5` it is a decimal comma
         for other, pattern in (("|", r"\|"), (" ", r"\s+")):
             rows = [re.split(pattern, line.strip()) for line in lines if "," in line]
@@ -90,6 +95,10 @@ def _find_delimiter(lines: list[str], needed: int) -> str:
             ):
                 return other
     return best
+
+
+def _is_number(text: str) -> bool:
+    return re.fullmatch(f"{NUMBER}|{_DECIMAL_COMMA}", text) is not None
 
 
 def _is_one_cell(text: str) -> bool:

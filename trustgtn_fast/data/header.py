@@ -90,7 +90,10 @@ def _is_record(row: Row, records: list[Row], hints: Hints) -> bool:
 def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
     """Whether a row of unusual names is a header, going by how it differs from those below."""
     names = [cell for cell in row if cell]
+    # "trust" is as often a level as the name of a column.
+    either = len(row) > 2 and plain(row[2]) == "trust" and re.fullmatch(r"[\w ]+", row[0] + row[1])
     below = {cell.casefold() for record in records for cell in record}
+    below -= {row[2].casefold()} if either else set()
     if (
         not records
         or _known_ids(row, hints.known)
@@ -101,14 +104,12 @@ def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
     columns = [[record[i] for record in records if i < len(record)] for i in range(len(row))]
     for name, column in zip(row, columns, strict=True):
         above_numbers = name and sum(map(_is_numeric, column)) > 0.9 * len(records)
-        # "trust" is as often a level as the name of a column.
         if above_numbers or (role_of(name) == "level" and plain(name) != "trust"):
             return True
-    if len(row) > 2 and len(records) >= 3 * len(set(columns[2])):
+    if either or (len(row) > 2 and len(records) >= 3 * len(set(columns[2]))):
         raise RowError(
             index,
-            f"{listed(row)} may be a header, or a rating whose level is rare; "
-            "say which with --header or --no-header",
+            f"{listed(row)} may be a header, or a rating; say which with --header or --no-header",
         )
     return False
 
