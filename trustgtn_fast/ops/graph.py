@@ -67,9 +67,11 @@ class RelationGraph:
 
         It neither sorts nor waits for the device, so it can run at every training step.
         """
-        other = object.__new__(type(self))
-        for name, value in vars(self).items():
-            setattr(other, name, value)
+        other = object.__new__(type(self))  # torch 2.11 can trace neither copy.copy nor vars
+        other.num_sources, other.num_targets = self.num_sources, self.num_targets
+        other.num_relations, other.plan = self.num_relations, self.plan
+        other.edge_index, other.edge_type = self.edge_index, self.edge_type
+        other.edge_weight, other.edge_scale = self.edge_weight, self.edge_scale
         other._reweight(edge_weight, edge_scale)
         return other
 
