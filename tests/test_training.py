@@ -47,8 +47,25 @@ def test_backends_train_alike(backend, device, preset):
 @presets
 def test_every_parameter_gets_a_gradient(preset):
     trainer = Trainer(*build(TINY, Config.preset(preset)))
-    trainer.step()
-    assert all(p.grad.any() for p in trainer.network.parameters() if p.numel())
+    parameters = [p for p in trainer.network.parameters() if p.numel()]
+    assert all(g.any() for g in torch.autograd.grad(trainer.loss(*trainer.batches()), parameters))
+
+
+@presets
+def test_a_step_is_that_of_torchs_optimizer(preset, device):
+    config = Config.preset(preset, input_dropout=0, head_dropout=0)
+    ours, other = (Trainer(*build(TINY, config, device)) for _ in range(2))
+    optimizer = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[config.optimizer](
+        other.parameters, config.learning_rate, weight_decay=config.weight_decay
+    )
+    for seed in range(3):
+        torch.manual_seed(seed)
+        ours.step()
+        torch.manual_seed(seed)
+        optimizer.zero_grad()
+        other.loss(*other.batches()).backward()
+        optimizer.step()
+    torch.testing.assert_close(ours.parameters, other.parameters, rtol=0, atol=5e-4)
 
 
 @presets

@@ -105,7 +105,6 @@ class TrustModel:
                 if on_epoch:
                     on_epoch(model, loss)
                     model.predictor.forget()
-        network.zero_grad()
         return model
 
     def save(self, folder: str | os.PathLike[str]) -> None:

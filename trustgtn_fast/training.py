@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from trustgtn_fast.config import Config
 from trustgtn_fast.errors import InputError
@@ -84,23 +85,17 @@ class Trainer:
     def __init__(self, network: TrustGTN, graph: TrustGraph) -> None:
         self.network, self.config, self.device = network, graph.config, graph.device
         self.batches = Batches(graph, network)
-        on_gpu = self.device.type == "cuda"
         self.rate = torch.tensor(float(self.config.learning_rate), device=self.device)
-        self.optimizer = torch.optim.Adam(
-            network.parameters(),
-            lr=self.rate,
-            weight_decay=self.config.weight_decay,
-            decoupled_weight_decay=self.config.optimizer == "adamw",
-            fused=True,
-            capturable=on_gpu,
-        )
+        self.parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
+        self.moments = [[torch.zeros_like(p) for p in self.parameters] for _ in range(2)]
+        self.counts = [p.new_zeros(()) for p in self.parameters]
         uses_host = (
             self.config.pair_features
             and self.batches.features is None
             and not graph.chains.offsets.is_cuda
         )
         self.step: Callable[[], Tensor] = self._step
-        if on_gpu and not uses_host:
+        if self.device.type == "cuda" and not uses_host:
             self.step = Replay(self._step, self.device)
 
     def loss(
@@ -111,10 +106,27 @@ class Trainer:
             return cross_entropy(self.network(view, source, target, features), level)
 
     def _step(self) -> Tensor:
-        self.optimizer.zero_grad()
         loss = self.loss(*self.batches())
-        loss.backward()
-        self.optimizer.step()
+        gradients = torch.autograd.grad(loss, self.parameters)
+        with torch.no_grad():
+            # The class `Adam` would spend seconds on importing the compiler.
+            adam(
+                self.parameters,
+                [gradient.contiguous() for gradient in gradients],
+                self.moments[0],
+                self.moments[1],
+                [],
+                self.counts,
+                fused=True,
+                decoupled_weight_decay=self.config.optimizer == "adamw",
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.rate,
+                weight_decay=self.config.weight_decay,
+                eps=1e-8,
+                maximize=False,
+            )
         return loss.detach()
 
     def epochs(self) -> Iterator[Tensor]:

@@ -13,7 +13,6 @@ class Job(NamedTuple):
     run: Callable[[], object]  # what is timed
     values: Callable[[], Sequence[Tensor]] | None = None  # what all contenders must agree on
     capturable: bool = False  # whether the harness should replay `run` as a CUDA graph
-    clear: Callable[[], None] = lambda: None  # frees what a run leaves, and the next replaces
 
 
 @dataclass(frozen=True)

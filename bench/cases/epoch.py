@@ -66,7 +66,7 @@ class Epoch(Case):
         if contenders.is_compiled(contender):
             trainer.loss = torch.compile(trainer.loss, fullgraph=True, dynamic=False)
         values = None if self.alone else partial(_loss_and_gradients, trainer)
-        return Job(trainer.step, values, clear=trainer.optimizer.zero_grad)
+        return Job(trainer.step, values)
 
     def _graph(self, device: str) -> TrustGraph:
         rated = _training_part(self.graph)
@@ -87,5 +87,4 @@ def _loss_and_gradients(trainer: Trainer) -> list[Tensor]:
     trainer.network.eval()
     loss = trainer.loss(*trainer.batches())
     trainer.network.train()
-    parameters = [p for p in trainer.network.parameters() if p.requires_grad]
-    return [loss.detach(), *torch.autograd.grad(loss, parameters)]
+    return [loss.detach(), *torch.autograd.grad(loss, trainer.parameters)]

@@ -86,6 +86,9 @@ inline ChainArgs chain_args(const Fields& f) {
           .node_weight = f["node_weight"],
           .source = f["source"],
           .target = f["target"],
+          .order = f["order"],
+          .tables = f["tables"],
+          .nodes = f["nodes"],
           .pairs = f["pairs"],
           .relations = f["relations"],
           .out = f["out"]};

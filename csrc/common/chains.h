@@ -1,10 +1,9 @@
 // Pair features: the two-step chains u - w - v of each kind, for the CPU and CUDA alike.
 //
 // One thread takes one pair. It walks the shorter of the two sorted neighbour lists and looks each
-// neighbour up in the longer one, so a hub costs a logarithm, not its degree.
+// neighbour up in the longer one, so a hub costs a logarithm, not its degree. Pairs that share
+// their longer list are taken together.
 #pragma once
-
-#include <math.h>
 
 #include <cstdint>
 
@@ -28,7 +27,9 @@ struct ChainArgs {
   const Step* steps;
   const float* node_weight;  // [N]: what a chain through the node weighs
   const int64_t *source, *target;
-  int64_t pairs, relations;
+  const int64_t* order;  // of the pairs, by the node that has the longer list
+  uint32_t* tables;      // the CPU's scratch, or null: [threads, N], all bits set
+  int64_t nodes, pairs, relations;
   float* out;  // [pairs, feature_count(relations)]
 };
 
@@ -55,8 +56,14 @@ TRUSTGTN_SHARED int64_t seek(const int32_t* neighbor, int64_t at, int64_t end, i
   return at + smaller;
 }
 
-// Writes one row of features, in the order that ops/chains.py documents.
-TRUSTGTN_SHARED void describe_pair(const ChainArgs& a, int64_t pair) {
+TRUSTGTN_SHARED int64_t list_size(const ChainArgs& a, int64_t node) {
+  return a.offsets[node + 1] - a.offsets[node];
+}
+
+// Writes one row of features, in the order that ops/chains.py documents, before their
+// logarithm. `places` may give, for each neighbour in the longer list, its first place there; its
+// other entries lie outside that list.
+TRUSTGTN_SHARED void describe_pair(const ChainArgs& a, int64_t pair, const uint32_t* places) {
   const int R = a.relations, kinds = 2 * R;
   const int64_t u = a.source[pair], v = a.target[pair];
   float* row = a.out + pair * feature_count(R);
@@ -72,24 +79,33 @@ TRUSTGTN_SHARED void describe_pair(const ChainArgs& a, int64_t pair) {
   if (replies > 1)
     for (int r = 0; r < R; ++r) reverse[r] /= replies;
 
-  const bool from_u = a.offsets[u + 1] - a.offsets[u] <= a.offsets[v + 1] - a.offsets[v];
-  const int64_t shorter = from_u ? u : v, longer = from_u ? v : u, end = a.offsets[longer + 1];
-  int64_t at = a.offsets[longer];
-  for (int64_t i = a.offsets[shorter]; i < a.offsets[shorter + 1] && at < end; ++i) {
-    const int32_t w = a.neighbor[i];
-    at = seek(a.neighbor, at, end, w);
-    for (int64_t j = at; j < end && a.neighbor[j] == w; ++j) {
-      const Step first = a.steps[from_u ? i : j], back = a.steps[from_u ? j : i];
-      // v's list holds the step from v to w; the chain takes it the other way.
-      const int kind = first.kind * kinds + (back.kind < R ? back.kind + R : back.kind - R);
-      count[kind] += first.count * back.count;
-      weight[kind] += first.count * back.count * a.node_weight[w];
+  const bool from_u = list_size(a, u) <= list_size(a, v);
+  const int64_t shorter = from_u ? u : v, longer = from_u ? v : u, stop = a.offsets[shorter + 1];
+  const int64_t start = a.offsets[longer], end = a.offsets[longer + 1];
+  for (int64_t next = a.offsets[shorter], at = start; next < stop;) {
+    // Common neighbours are listed first, since a branch on each would often be mispredicted.
+    constexpr int kBatch = 32;
+    uint32_t ours[kBatch], theirs[kBatch];
+    int found = 0;
+    for (const int64_t last = next + kBatch < stop ? next + kBatch : stop; next < last; ++next) {
+      const int32_t w = a.neighbor[next];
+      at = places ? places[w] : seek(a.neighbor, at, end, w);
+      ours[found] = next;
+      theirs[found] = at;
+      found +=
+          places ? uint64_t(at - start) < uint64_t(end - start) : at < end && a.neighbor[at] == w;
     }
-  }
-  for (int kind = 0; kind < kinds * kinds; ++kind) {
-    if (count[kind] == 0) continue;
-    count[kind] = logf(1 + count[kind]);
-    weight[kind] = logf(1 + weight[kind]);
+    for (int hit = 0; hit < found; ++hit) {
+      const int64_t i = ours[hit], w = a.neighbor[i];
+      int64_t j = theirs[hit];
+      do {
+        const Step first = a.steps[from_u ? i : j], back = a.steps[from_u ? j : i];
+        // v's list holds the step from v to w; the chain takes it the other way.
+        const int kind = first.kind * kinds + (back.kind < R ? back.kind + R : back.kind - R);
+        count[kind] += first.count * back.count;
+        weight[kind] += first.count * back.count * a.node_weight[w];
+      } while (++j < end && a.neighbor[j] == w);
+    }
   }
 }
 

@@ -2,16 +2,12 @@
 // namespace, so the linker can never hand AVX-512 code to an older processor.
 #include "cpu/kernels.h"
 
+#include "cpu/chains.h"
 #include "cpu/dense.h"
 #include "cpu/head.h"
 #include "cpu/spmm.h"
 
 namespace trustgtn::TRUSTGTN_ISA {
-
-static void chains(const ChainArgs& a, int threads) {
-  prefer_huge_pages(a.out, a.pairs * feature_count(a.relations) * sizeof(float));
-  for_each_row(a.pairs, threads, [&](int64_t pair) { describe_pair(a, pair); });
-}
 
 const Kernels kernels = {spmm, row_sum, chains, activate, mix, mix_backward, head, head_backward};
 

@@ -130,8 +130,8 @@ void join(const Joins& joins, cudaStream_t stream) {
 }
 
 __global__ void __launch_bounds__(kThreads) chains_kernel(const ChainArgs a) {
-  const int64_t pair = int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  if (pair < a.pairs) describe_pair(a, pair);
+  const int64_t n = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (n < a.pairs) describe_pair(a, a.order[n], nullptr);
 }
 
 }  // namespace

@@ -87,3 +87,11 @@ def test_opcheck():
     buffers = index.offsets, index.neighbor, index.steps, index.node_weight
     pairs = torch.tensor([0, 1]), torch.tensor([2, 1])
     torch.library.opcheck(torch.ops.trustgtn_fast.pair_features, (*buffers, *pairs, 2))
+
+
+def test_a_pair_alone_gets_the_bits_that_it_gets_among_many():
+    """Many pairs are looked up in tables, and a few by searching."""
+    edge_index, edge_type = random_edges(600, 12_000, 2)
+    index = ChainIndex(edge_index, edge_type, 600, 2)
+    alone = [index.features(*pair[:, None]) for pair in edge_index.T[:200]]
+    torch.testing.assert_close(torch.cat(alone), index.features(*edge_index)[:200], rtol=0, atol=0)

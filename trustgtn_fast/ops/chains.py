@@ -135,10 +135,16 @@ def _features(*arguments: Any) -> Tensor:
     *tensors, relations = arguments
     names = "offsets", "neighbor", "steps", "node_weight", "source", "target"
     buffers = {name: tensor.contiguous() for name, tensor in zip(names, tensors, strict=True)}
-    if len(out):
-        backends.launcher(out.device)(
-            "chains", **buffers, pairs=len(out), relations=relations, out=out
-        )
+    offsets, *_, u, v = buffers.values()
+    nodes, threads = len(offsets) - 1, torch.get_num_threads()
+    u_size, v_size = (offsets[1:].index_select(0, n) - offsets.index_select(0, n) for n in (u, v))
+    order = torch.where(u_size <= v_size, v, u).int().argsort()
+    tables = None
+    if out.is_cpu and threads * nodes <= 4 * out.numel():  # small beside the job
+        tables = torch.full((threads, nodes), -1, dtype=torch.int32, device="cpu")
+    sizes = {"nodes": nodes, "pairs": len(out), "relations": relations}
+    backends.launcher(out.device)("chains", **buffers, **sizes, order=order, tables=tables, out=out)
+    out[:, 1 + relations :].log1p_()
     return out
 
 
