@@ -7,7 +7,7 @@ from trustgtn_fast.data.levels import MAX_LEVELS, Levels
 from trustgtn_fast.data.loading import load_split, read_split
 from trustgtn_fast.data.ratings import MAX_RATINGS, MAX_USERS, Ratings
 from trustgtn_fast.data.readers import ReadOptions, read_features, read_pairs, read_ratings
-from trustgtn_fast.data.splits import PUBLISHED_SEED, Split, split_ratings
+from trustgtn_fast.data.splits import Split, split_ratings
 from trustgtn_fast.data.users import TRUSTEE, TRUSTER, Users
 from trustgtn_fast.data.writer import write_csv
 
@@ -16,7 +16,6 @@ __all__ = [
     "MAX_LEVELS",
     "MAX_RATINGS",
     "MAX_USERS",
-    "PUBLISHED_SEED",
     "TRUSTEE",
     "TRUSTER",
     "Levels",

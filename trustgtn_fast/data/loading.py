@@ -6,12 +6,13 @@ from typing import Unpack
 
 import numpy as np
 
+from trustgtn_fast.config import SEED
 from trustgtn_fast.data.cells import Indices, shown
 from trustgtn_fast.data.datasets import DATASETS, load_dataset
 from trustgtn_fast.data.generate import generate_ratings
 from trustgtn_fast.data.ratings import Ratings
 from trustgtn_fast.data.readers import RatingFiles, ReadOptions, read_rating_files
-from trustgtn_fast.data.splits import PUBLISHED_SEED, Split, split_ratings
+from trustgtn_fast.data.splits import Split, split_ratings
 from trustgtn_fast.errors import InputError
 
 
@@ -22,7 +23,7 @@ def load_split(
     valid: str | Path | float | None = None,
     kind: str | None = None,
     train_size: float = 0.8,
-    seed: int = PUBLISHED_SEED,
+    seed: int = SEED,
     repeats: str = "all",
     **options: Unpack[ReadOptions],
 ) -> Split:

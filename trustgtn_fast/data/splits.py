@@ -6,11 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from trustgtn_fast.config import SEED
 from trustgtn_fast.data.cells import Floats, Indices, Mask
 from trustgtn_fast.data.ratings import Ratings
 from trustgtn_fast.errors import InputError
-
-PUBLISHED_SEED = 35213
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +76,7 @@ def split_ratings(
     kind: str | None = None,
     train_size: float = 0.8,
     valid_size: float = 0.0,
-    seed: int = PUBLISHED_SEED,
+    seed: int = SEED,
     by_row: bool = False,
 ) -> Split:
     """Split by "time", the default where there are times, or at "random", stratified by level.
