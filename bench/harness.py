@@ -11,7 +11,7 @@ from bench import contenders, memory
 from bench.cases.base import Case, Job
 from bench.results import Result
 from bench.timing import Watch, warm_up
-from trustgtn_fast.training import Replay
+from trustgtn_fast.replay import Replay
 
 FITS = 0.75  # of the available memory: the estimates are rough
 SLOW_SECONDS = 2.0  # a longer call is steady enough to be timed once
@@ -103,8 +103,8 @@ class Harness:
 def _replayed(run: Callable[[], object]) -> Replay:
     nothing = torch.empty(0)  # `Replay` copies a step's result
 
-    def step() -> Tensor:
+    def step(_: None) -> Tensor:
         run()
         return nothing
 
-    return Replay(step, torch.device("cuda"))
+    return Replay(step, lambda: None, torch.device("cuda"))

@@ -38,12 +38,20 @@ def nan_in_empty():
     torch.use_deterministic_algorithms(False)
 
 
+@pytest.fixture
+def force_instruction_set(monkeypatch):
+    def force(name):
+        cpu = backends.load("cpu")
+        if name not in cpu.INSTRUCTION_SETS:
+            pytest.skip(f"this CPU lacks {name}")
+        monkeypatch.setattr(cpu, "instruction_set", name)
+
+    return force
+
+
 @pytest.fixture(params=["baseline", "avx2", "avx512"])
-def instruction_set(request, monkeypatch):
-    cpu = backends.load("cpu")
-    if request.param not in cpu.INSTRUCTION_SETS:
-        pytest.skip(f"this CPU lacks {request.param}")
-    monkeypatch.setattr(cpu, "instruction_set", request.param)
+def instruction_set(request, force_instruction_set):
+    force_instruction_set(request.param)
 
 
 @pytest.fixture(scope="session")

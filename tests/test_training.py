@@ -112,7 +112,7 @@ def test_targets_are_hidden_with_all_ratings_of_their_pair():
     network, graph = build(repeated, Config())
     batches, drawn = Batches(graph, network), set()
     for _ in range(80):
-        view, source, target, _, _ = batches()
+        view, (source, target, *_), _, _ = batches()
         edges, targets = view.graph, set(graph.pair_key(source, target).tolist())
         rating = edges.edge_type < graph.num_levels
         hidden = graph.pair_key(*edges.edge_index[:, rating & (edges.edge_scale == 0)])
@@ -127,7 +127,7 @@ def test_many_levels_are_scored_in_bounded_batches(monkeypatch):
     monkeypatch.setattr(training, "MAX_FEATURES", 100_000)
     network, graph = build(generate_ratings(100, 2000, levels=20), Config())
     batches = Batches(graph, network)
-    _, source, target, features, _ = batches()
+    _, (source, target, *_), features, _ = batches()
     assert batches.features is None and 90_000 < features.numel() <= 100_000
     assert torch.equal(features, graph.chains.features(source, target))
 

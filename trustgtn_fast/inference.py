@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from trustgtn_fast.nn import TrustGraph, TrustGTN
+from trustgtn_fast.ops.dense import Pairs
 from trustgtn_fast.training import batch_limit
 
 FOLDS = 5
@@ -61,7 +62,7 @@ class Predictor:
     def score(
         self, users: Tensor, source: Tensor, target: Tensor, features: Tensor | None
     ) -> Tensor:
-        return self.network.head.eval()(users, source, target, features).softmax(1)
+        return self.network.head.eval()(users, Pairs(source, target), features).softmax(1)
 
     def probabilities(self, source: Tensor, target: Tensor) -> Tensor:
         """[pairs, levels]."""

@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from trustgtn_fast.config import Config
 from trustgtn_fast.errors import InputError
 from trustgtn_fast.nn import TrustGraph, TrustGTN, View
-from trustgtn_fast.nn.network import cross_entropy
+from trustgtn_fast.ops import backends, dense
+from trustgtn_fast.ops.dense import Pairs
+from trustgtn_fast.replay import Replay
 
 WARM_UP_STEPS = 10
 MAX_TARGETS = 2**18  # pairs scored in one step
 MAX_FEATURES = 2**25  # numbers of pair features held at once: 128 MiB
 
-Batch = tuple[View, Tensor, Tensor, Tensor | None, Tensor]  # the network's arguments, and levels
+Batch = tuple[View, Pairs, Tensor | None, Tensor]  # the network's arguments, and levels
 
 
 def batch_limit(network: TrustGTN) -> int:
@@ -47,7 +48,10 @@ class Batches:
     def __init__(self, graph: TrustGraph, network: TrustGTN) -> None:
         self.graph, config, pairs = graph, graph.config, len(graph.pairs)
         self.view = None if config.hidden_share else graph.view()
-        self.whole = not config.hidden_share and not config.head_width
+        self.grouped = backends.choose(network.backend, graph.device) == "cuda"
+        self.whole: Batch | None = None  # the only batch, if every step has the same
+        if self.view is not None and not config.head_width:
+            self.whole = self.view, self._pairs(graph.source, graph.target), None, graph.level
         size = min(max(1, round(pairs * (config.hidden_share or 1))), batch_limit(network))
         # One pair is drawn from each of `size` runs of the sorted pairs. That needs no shuffle,
         # and leaves the targets in order of truster.
@@ -61,8 +65,8 @@ class Batches:
 
     def __call__(self) -> Batch:
         graph = self.graph
-        if self.whole and self.view is not None:
-            return self.view, graph.source, graph.target, None, graph.level
+        if self.whole is not None:
+            return self.whole
         pair = rating = _draw(self.start, self.length)
         if len(graph.pairs) < len(graph.level):
             rating = _draw(graph.first.index_select(0, pair), graph.repeats.index_select(0, pair))
@@ -72,7 +76,11 @@ class Batches:
             features = graph.pair_features(source, target)
         else:
             features = self.features.index_select(0, pair)
-        return self.view or graph.view(pair), source, target, features, level
+        return self.view or graph.view(pair), self._pairs(source, target), features, level
+
+    def _pairs(self, source: Tensor, target: Tensor) -> Pairs:
+        pairs = Pairs(source, target)
+        return pairs.grouped(self.graph.num_users) if self.grouped else pairs
 
 
 def _draw(start: Tensor, length: Tensor) -> Tensor:
@@ -85,48 +93,30 @@ class Trainer:
     def __init__(self, network: TrustGTN, graph: TrustGraph) -> None:
         self.network, self.config, self.device = network, graph.config, graph.device
         self.batches = Batches(graph, network)
-        self.rate = torch.tensor(float(self.config.learning_rate), device=self.device)
         self.parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
-        self.moments = [[torch.zeros_like(p) for p in self.parameters] for _ in range(2)]
-        self.counts = [p.new_zeros(()) for p in self.parameters]
+        self.optimizer = self.new_optimizer(network.backend)
         uses_host = (
             self.config.pair_features
             and self.batches.features is None
             and not graph.chains.offsets.is_cuda
         )
-        self.step: Callable[[], Tensor] = self._step
+        self.step: Callable[[], Tensor] = lambda: self._learn(self.batches())
         if self.device.type == "cuda" and not uses_host:
-            self.step = Replay(self._step, self.device)
+            self.step = Replay(self._learn, self.batches, self.device)
 
-    def loss(
-        self, view: View, source: Tensor, target: Tensor, features: Tensor | None, level: Tensor
-    ) -> Tensor:
+    def new_optimizer(self, backend: str) -> dense.Adam:
+        settings = self.config.learning_rate, self.config.weight_decay
+        return dense.Adam(self.parameters, *settings, self.config.optimizer == "adamw", backend)
+
+    def loss(self, view: View, pairs: Pairs, features: Tensor | None, level: Tensor) -> Tensor:
         narrow = self.config.precision == "bfloat16"
         with torch.autocast(self.device.type, torch.bfloat16, narrow, cache_enabled=False):
-            return cross_entropy(self.network(view, source, target, features), level)
+            logits = self.network(view, pairs, features)
+            return dense.cross_entropy(logits, level, self.network.backend)
 
-    def _step(self) -> Tensor:
-        loss = self.loss(*self.batches())
-        gradients = torch.autograd.grad(loss, self.parameters)
-        with torch.no_grad():
-            # The class `Adam` would spend seconds on importing the compiler.
-            adam(
-                self.parameters,
-                [gradient.contiguous() for gradient in gradients],
-                self.moments[0],
-                self.moments[1],
-                [],
-                self.counts,
-                fused=True,
-                decoupled_weight_decay=self.config.optimizer == "adamw",
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.rate,
-                weight_decay=self.config.weight_decay,
-                eps=1e-8,
-                maximize=False,
-            )
+    def _learn(self, batch: Batch) -> Tensor:
+        loss = self.loss(*batch)
+        self.optimizer.step(torch.autograd.grad(loss, self.parameters))
         return loss.detach()
 
     def epochs(self) -> Iterator[Tensor]:
@@ -136,7 +126,7 @@ class Trainer:
             if config.schedule == "cosine":
                 warm = min(1, (epoch + 1) / WARM_UP_STEPS)
                 decay = (1 + math.cos(math.pi * epoch / config.epochs)) / 2
-                self.rate.fill_(config.learning_rate * warm * decay)
+                self.optimizer.rate.fill_(config.learning_rate * warm * decay)
             if not self.network.training:
                 self.network.train()
             loss = self.step()
@@ -146,28 +136,3 @@ class Trainer:
                     f"{config.learning_rate}) or --hops"
                 )
             yield loss
-
-
-class Replay:
-    """Runs a step a few times, which compiles its kernels, and from then on replays a capture."""
-
-    EAGER_STEPS = 3
-
-    def __init__(self, step: Callable[[], Tensor], device: torch.device) -> None:
-        self.step, self.device, self.calls = step, device, 0
-        self.stream, self.graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
-
-    def __call__(self) -> Tensor:
-        self.calls += 1
-        with torch.cuda.device(self.device):
-            if self.calls <= self.EAGER_STEPS:
-                torch.cuda.synchronize()
-                with torch.cuda.stream(self.stream):
-                    loss = self.step()
-                torch.cuda.synchronize()
-                return loss
-            if self.calls == self.EAGER_STEPS + 1:
-                with torch.cuda.graph(self.graph, stream=self.stream):
-                    self.loss = self.step()
-            self.graph.replay()
-            return self.loss.clone()

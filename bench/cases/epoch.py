@@ -63,6 +63,7 @@ class Epoch(Case):
             for layer in network.layers:
                 layer.propagate = propagate
         trainer = Trainer(network, graph)
+        trainer.optimizer = trainer.new_optimizer("auto")
         if contenders.is_compiled(contender):
             trainer.loss = torch.compile(trainer.loss, fullgraph=True, dynamic=False)
         values = None if self.alone else partial(_loss_and_gradients, trainer)

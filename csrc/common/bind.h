@@ -33,7 +33,11 @@ struct Field {
 struct Fields {
   const py::kwargs& given;
 
-  Field operator[](const char* name) const { return {given[name]}; }
+  // A keyword that is left out is None: a null pointer, and an error for any other field.
+  Field operator[](const char* name) const {
+    PyObject* value = PyDict_GetItemString(given.ptr(), name);
+    return {py::reinterpret_borrow<py::object>(value ? value : Py_None)};
+  }
 
   Side side(const char* key = "side") const {
     const py::object side = given[key];

@@ -5,13 +5,7 @@
 // their longer list are taken together.
 #pragma once
 
-#include <cstdint>
-
-#ifdef __CUDACC__
-#define TRUSTGTN_SHARED static __host__ __device__ inline
-#else
-#define TRUSTGTN_SHARED static inline
-#endif
+#include "common/anywhere.h"
 
 namespace trustgtn {
 

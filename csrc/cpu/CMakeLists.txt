@@ -4,7 +4,7 @@ pybind11_add_module(_trustgtn_cpu NO_EXTRAS module.cpp)
 # The kernels are compiled once per instruction set, each time into a namespace of that name.
 function(add_instruction_set name)
   add_library(${name} OBJECT kernels.cpp)
-  target_compile_definitions(${name} PRIVATE TRUSTGTN_ISA=${name})
+  target_compile_definitions(${name} PRIVATE TRUSTGTN_TARGET=${name})
   target_compile_options(${name} PRIVATE -Wall -Wextra -fno-math-errno -ffp-contract=fast ${ARGN})
   target_link_libraries(${name} PUBLIC OpenMP::OpenMP_CXX)
   target_link_libraries(_trustgtn_cpu PRIVATE ${name})

@@ -7,7 +7,7 @@
 #include "common/chains.h"
 #include "cpu/parallel.h"
 
-namespace trustgtn::TRUSTGTN_ISA {
+namespace trustgtn::TRUSTGTN_TARGET {
 
 inline void chains(const ChainArgs& a, int threads) {
   constexpr int kSearchCost = 8;  // in entries written to a table
@@ -31,4 +31,4 @@ inline void chains(const ChainArgs& a, int threads) {
   });
 }
 
-}  // namespace trustgtn::TRUSTGTN_ISA
+}  // namespace trustgtn::TRUSTGTN_TARGET

@@ -3,12 +3,13 @@
 #include "cpu/kernels.h"
 
 #include "cpu/chains.h"
-#include "cpu/dense.h"
-#include "cpu/head.h"
+#include "cpu/product.h"
+#include "cpu/scatter.h"
 #include "cpu/spmm.h"
+#include "dense/kernels.h"
 
-namespace trustgtn::TRUSTGTN_ISA {
+namespace trustgtn::TRUSTGTN_TARGET {
 
-const Kernels kernels = {spmm, row_sum, chains, activate, mix, mix_backward, head, head_backward};
+const Kernels kernels = {spmm, row_sum, chains, kDense};
 
-}  // namespace trustgtn::TRUSTGTN_ISA
+}  // namespace trustgtn::TRUSTGTN_TARGET

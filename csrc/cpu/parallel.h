@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #endif
 
-namespace trustgtn::TRUSTGTN_ISA {
+namespace trustgtn::TRUSTGTN_TARGET {
 
 // Runs body(part) for each part. Results never depend on which thread took which part. With one
 // thread no team is woken, so a forked worker never waits for its parent's threads.
@@ -31,8 +31,8 @@ inline void prefer_huge_pages([[maybe_unused]] void* buffer, [[maybe_unused]] in
   constexpr uintptr_t kPage = 2 << 20;
   const uintptr_t start = reinterpret_cast<uintptr_t>(buffer);
   const uintptr_t first = (start + kPage - 1) & -kPage, end = (start + bytes) & -kPage;
-  if (end > first + kPage) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+  if (buffer && end > first + kPage) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
 #endif
 }
 
-}  // namespace trustgtn::TRUSTGTN_ISA
+}  // namespace trustgtn::TRUSTGTN_TARGET

@@ -8,7 +8,7 @@
 
 #define TRUSTGTN_INLINE inline __attribute__((always_inline))
 
-namespace trustgtn::TRUSTGTN_ISA {
+namespace trustgtn::TRUSTGTN_TARGET {
 
 #if defined(__AVX512F__)
 constexpr int kLanes = 16;
@@ -168,4 +168,4 @@ TRUSTGTN_INLINE void for_each_tile(int64_t size, Body body, int64_t at = 0) {
     for_each_tile<1, (W > 4 ? W / 2 : 1)>(size, body, at);
 }
 
-}  // namespace trustgtn::TRUSTGTN_ISA
+}  // namespace trustgtn::TRUSTGTN_TARGET

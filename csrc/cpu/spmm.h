@@ -13,7 +13,7 @@
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
 
-namespace trustgtn::TRUSTGTN_ISA {
+namespace trustgtn::TRUSTGTN_TARGET {
 
 constexpr int kBlock = 512;  // edges; at least the longest chunk of a plan
 constexpr int kAhead = 12;   // edges between a prefetch and its use
@@ -340,4 +340,4 @@ inline void row_sum(const RowSumArgs& a, int threads) {
   join_hubs(a.side, a.slots, C, a.out, threads);
 }
 
-}  // namespace trustgtn::TRUSTGTN_ISA
+}  // namespace trustgtn::TRUSTGTN_TARGET

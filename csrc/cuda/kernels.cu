@@ -4,32 +4,15 @@
 
 #include <algorithm>
 #include <bit>
-#include <climits>
 
+#include "cuda/launch.cuh"
 #include "cuda/spmm.cuh"
 #include "cuda/sums.cuh"
 
 namespace trustgtn::gpu {
 namespace {
 
-constexpr int64_t kSharedBytes = 48 * 1024;  // what every card gives a block unasked
-constexpr int64_t kMaxBlocks = 4224;         // a few waves on the largest cards
-
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
-template <class... Args>
-void launch(void (*kernel)(Args...), int64_t blocks, size_t shared_bytes, cudaStream_t stream,
-            const Args&... args) {
-  if (blocks == 0) return;
-  if (blocks > INT_MAX) throw std::invalid_argument("too much work for one CUDA grid");
-  cudaLaunchConfig_t config{};
-  config.gridDim.x = blocks;
-  config.gridDim.y = config.gridDim.z = config.blockDim.y = config.blockDim.z = 1;
-  config.blockDim.x = kThreads;
-  config.dynamicSmemBytes = shared_bytes;
-  config.stream = stream;
-  check(cudaLaunchKernelEx(&config, kernel, args...));
-}
+constexpr int64_t kMaxBlocks = 4224;  // a few waves on the largest cards
 
 // Vectors divide D / 2, which keeps them aligned. Each pair of vector and group is compiled for
 // every dtype and pass, so there are only six.
@@ -67,8 +50,8 @@ void dispatch(DType dtype, const Layout& layout, Visit visit) {
 
 // Two chunks a team until the card is full, and then more, which shares the cost of a table.
 int64_t count_parts(int64_t chunks, const Layout& layout) {
-  return std::min(ceil_div(chunks, 2 * kThreads / layout.team),
-                  ceil_div(kMaxBlocks, layout.slices));
+  return std::min(ceil_div(chunks, tune("T_CHUNKS", 2) * kThreads / layout.team),
+                  ceil_div(tune("T_BLOCKS", kMaxBlocks), layout.slices));
 }
 
 int64_t table_bytes(int64_t relations, const Layout& layout) {
@@ -106,7 +89,7 @@ void spmm(const SpmmArgs& a, const GradientArgs& g, cudaStream_t stream) {
   const int64_t blocks = count_parts(a.side.num_chunks, layout) * layout.slices;
   const int64_t bytes = a.parts ? table_bytes(a.relations, layout) : 0;
   dispatch(a.dtype, layout, [&]<class T, int V, int G> {
-    launch(spmm_kernel<T, V, G, Backward>, blocks, bytes, stream, a, g, layout);
+    enqueue(spmm_kernel<T, V, G, Backward>, {blocks, kThreads, bytes}, stream, a, g, layout);
   });
 }
 
@@ -114,24 +97,33 @@ void relation_gradient(const SpmmArgs& a, const GradientArgs& g, cudaStream_t st
   const Layout layout = choose_layout(a.channels, a.width);
   const int64_t blocks = count_parts(g.by_relation.num_chunks, layout) * layout.slices;
   dispatch(a.dtype, layout, [&]<class T, int V, int G> {
-    launch(relation_gradient_kernel<T, V, G>, blocks, 0, stream, a, g, layout);
+    enqueue(relation_gradient_kernel<T, V, G>, {blocks, kThreads}, stream, a, g, layout);
   });
 }
 
 void row_sum(const RowSumArgs& a, cudaStream_t stream) {
   const int64_t threads = a.side.num_chunks * a.channels * kRowSumGroup;
-  launch(row_sum_kernel, ceil_div(threads, kThreads), 0, stream, a);
+  enqueue(row_sum_kernel, {ceil_div(threads, kThreads), kThreads}, stream, a);
 }
 
 void join(const Joins& joins, cudaStream_t stream) {
   if (joins.count == 0) return;
   const int64_t blocks = joins.list[joins.count - 1].end_block;
-  launch(join_kernel, blocks, kThreads * sizeof(float), stream, joins);
+  enqueue(join_kernel, {blocks, kThreads, kThreads * sizeof(float)}, stream, joins);
 }
 
 __global__ void __launch_bounds__(kThreads) chains_kernel(const ChainArgs a) {
+  await_earlier_kernels();
   const int64_t n = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (n < a.pairs) describe_pair(a, a.order[n], nullptr);
+}
+
+__global__ void __launch_bounds__(kThreads) rotation_kernel(const RotationArgs a) {
+  await_earlier_kernels();
+  const int64_t n = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (n >= a.size) return;
+  float* const cosine = a.out + n + n / a.half * a.half;
+  sincosf(a.phase[n], cosine + a.half, cosine);
 }
 
 }  // namespace
@@ -175,8 +167,12 @@ void backward(const SpmmArgs& a, const GradientArgs& g, cudaStream_t stream) {
   join(joins, stream);
 }
 
+void rotation(const RotationArgs& a, cudaStream_t stream) {
+  enqueue(rotation_kernel, {ceil_div(a.size, kThreads), kThreads}, stream, a);
+}
+
 void chains(const ChainArgs& a, cudaStream_t stream) {
-  launch(chains_kernel, ceil_div(a.pairs, kThreads), 0, stream, a);
+  enqueue(chains_kernel, {ceil_div(a.pairs, kThreads), kThreads}, stream, a);
 }
 
 void probe() {

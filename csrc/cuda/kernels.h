@@ -8,6 +8,7 @@
 
 #include "common/chains.h"
 #include "common/spmm.h"
+#include "dense/args.h"
 
 namespace trustgtn::gpu {
 
@@ -39,6 +40,13 @@ struct GradientArgs {
   Sums d_relation_weight, d_gate_weight, d_phase;
 };
 
+// SpmmArgs::rotation, from the `size` phases.
+struct RotationArgs {
+  int64_t size, half;
+  const float* phase;
+  float* out;
+};
+
 // SpmmArgs::parts for the backward: how many tables of the relations' sums it writes, or 0 if a
 // table does not fit in shared memory.
 int64_t count_tables(int64_t chunks, int64_t relations, int64_t channels, int64_t width);
@@ -46,7 +54,10 @@ int64_t count_tables(int64_t chunks, int64_t relations, int64_t channels, int64_
 // Rows of features and `rotation` must start at a multiple of 16 bytes.
 void forward(const SpmmArgs& args, cudaStream_t stream);
 void backward(const SpmmArgs& args, const GradientArgs& gradients, cudaStream_t stream);
+void rotation(const RotationArgs& args, cudaStream_t stream);
 void chains(const ChainArgs& args, cudaStream_t stream);
+
+DenseKernels<cudaStream_t> dense_kernels();
 
 // Throws unless the driver and the current device can run this build's code.
 void probe();

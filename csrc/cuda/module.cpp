@@ -1,6 +1,6 @@
 // _trustgtn_cuda: the kernels' launchers, each called with a device, a stream and its arguments.
-#include "common/bind.h"
 #include "cuda/kernels.h"
+#include "dense/bind.h"
 
 namespace trustgtn::gpu {
 namespace {
@@ -32,27 +32,32 @@ GradientArgs gradient_args(const Fields& f) {
           .d_phase = sums(f["d_phase"])};
 }
 
+RotationArgs rotation_args(const Fields& f) {
+  return {.size = f["size"], .half = f["half"], .phase = f["phase"], .out = f["out"]};
+}
+
 void spmm(const Fields& f, cudaStream_t stream) {
   const SpmmArgs args = spmm_args(f);
   args.x ? backward(args, gradient_args(f), stream) : forward(args, stream);
 }
 
-template <class Launcher>
-auto bind(Launcher launcher) {
+const auto bind = [](auto launcher, auto read) {
   return [=](int device, uintptr_t stream, const py::kwargs& given) {
     check(cudaSetDevice(device));  // this module's runtime is not torch's
-    launcher(Fields{given}, reinterpret_cast<cudaStream_t>(stream));
+    return launcher(read({given}), reinterpret_cast<cudaStream_t>(stream));
   };
-}
+};
 
 }  // namespace
 
 PYBIND11_MODULE(_trustgtn_cuda, m) {
-  m.def("spmm", bind(spmm));
-  m.def("chains",
-        bind([](const Fields& f, cudaStream_t stream) { chains(chain_args(f), stream); }));
+  const auto unread = [](const Fields& f) { return f; };
+  m.def("spmm", bind(spmm, unread));
+  m.def("rotation", bind(rotation, rotation_args));
+  m.def("chains", bind(chains, chain_args));
   m.def("count_tables", count_tables);
-  m.def("probe", bind([](const Fields&, cudaStream_t) { probe(); }));
+  m.def("probe", bind([](const Fields&, cudaStream_t) { probe(); }, unread));
+  add_dense_kernels(m, dense_kernels(), bind);
 }
 
 }  // namespace trustgtn::gpu

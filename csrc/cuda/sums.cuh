@@ -8,6 +8,7 @@ namespace trustgtn::gpu {
 constexpr int kRowSumGroup = 8;  // lanes per chunk and channel: most rows are short
 
 __global__ void __launch_bounds__(kThreads) row_sum_kernel(const RowSumArgs a) {
+  await_earlier_kernels();
   const int64_t item = (int64_t{blockIdx.x} * kThreads + threadIdx.x) / kRowSumGroup;
   const int64_t C = a.channels, index = item / C, c = item % C;
   const int lane = threadIdx.x % kRowSumGroup;
@@ -38,6 +39,7 @@ struct Joins {
 };
 
 __global__ void __launch_bounds__(kThreads) join_kernel(const __grid_constant__ Joins joins) {
+  await_earlier_kernels();
   const Join* join = joins.list;
   while (blockIdx.x >= join->end_block) ++join;
   const int columns = join->columns;

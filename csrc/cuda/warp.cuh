@@ -1,14 +1,14 @@
 // How a block's threads share chunks, channels and columns, and how they talk to each other.
 #pragma once
 
-#include "cuda/kernels.h"
+#include "cuda/launch.cuh"
 
 namespace trustgtn::gpu {
 
 constexpr int kWarp = 32, kThreads = 128;
 constexpr unsigned kAllLanes = 0xffffffff;
 
-extern __shared__ float shared[];
+extern __shared__ __align__(16) float shared[];
 
 // A group of lanes takes one chunk in one channel, and a team of groups takes the same chunk in
 // several. At C = 2 and D = 64 a team is a warp; narrower rows put several teams in one, which

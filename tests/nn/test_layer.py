@@ -115,6 +115,12 @@ def test_state_dict_deepcopy_and_to(inputs):
     assert not any(map(torch.equal, other.parameters(), conv.parameters()))
 
 
+def test_the_result_may_be_changed_in_place(inputs):
+    conv = TrustGTNConv(5, 4, RELATIONS)
+    results = conv(*inputs).relu_(), conv(*inputs).relu()
+    torch.testing.assert_close(*(torch.autograd.grad(out.sum(), conv.filters) for out in results))
+
+
 def test_autocast(inputs):
     conv = TrustGTNConv(5, 4, RELATIONS, edge_dim=8, normalize=True)
     with torch.autocast("cpu", torch.bfloat16):

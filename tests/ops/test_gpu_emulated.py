@@ -18,6 +18,21 @@ import torch
 
 from tests.ops import test_gpu_schedules, test_pitfalls, test_spmm
 from tests.ops.samples import sample, two_stars
+from tests.ops.test_dense import (  # noqa: F401
+    Kernels,
+    test_a_row_depends_on_itself_alone,
+    test_adam_is_that_of_pytorch,
+    test_cross_entropy,
+    test_elu_is_accurate_everywhere,
+    test_hop_weights,
+    test_linear,
+    test_mixed_linear,
+    test_pair_linear,
+    test_pair_sum,
+    test_phases,
+    test_project,
+    test_slices_and_gradients_that_are_not_contiguous,
+)
 from tests.ops.test_pitfalls import (  # noqa: F401
     test_extreme_scores,
     test_inputs_are_never_written,
@@ -60,9 +75,9 @@ def build_extension(folder):
             [*command, *(f"-I{path}" for path in includes), "-xc++", "-c", CSRC / "cuda" / source],
             cwd=folder,
         )
-        for source in ("kernels.cu", "module.cpp")
+        for source in ("kernels.cu", "dense.cu", "module.cpp")
     ]
-    assert [job.wait() for job in jobs] == [0, 0]
+    assert [job.wait() for job in jobs] == [0, 0, 0]
     subprocess.run([*command, "-shared", *folder.glob("*.o"), "-ocuda.so"], cwd=folder, check=True)
     return load(importlib.util.spec_from_file_location("_trustgtn_cuda", folder / "cuda.so"))
 
@@ -74,8 +89,8 @@ def emulated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "_trustgtn_cuda", extension)
         cuda = load(importlib.util.find_spec("trustgtn_fast.ops.backends.cuda"))
-    cuda.launch = lambda kernel, **arguments: getattr(extension, kernel)(0, 0, **arguments)
-    cuda._check_device = lambda x: None
+    cuda.launch = lambda _, kernel, arguments: getattr(extension, kernel)(0, 0, **arguments)
+    cuda.DEVICE = "cpu"
     return cuda
 
 
@@ -84,6 +99,11 @@ def backend(emulated, monkeypatch):
     monkeypatch.setattr(backends, "load", lambda name: emulated)
     monkeypatch.setattr(plan, "schedule", lambda *_: (32, True))
     return "cuda"
+
+
+@pytest.fixture
+def kernels(backend):
+    return Kernels(backend, "cpu", 141)
 
 
 @pytest.fixture
@@ -125,5 +145,5 @@ def test_pair_features(emulated, monkeypatch):
     graph = sample("cpu", (20, 20), edges=300).graph
     index = ChainIndex(graph.edge_index, graph.edge_type, 20, 3)
     expected = index.features(*graph.edge_index)
-    monkeypatch.setattr(backends, "launcher", lambda device: emulated.launch)
+    monkeypatch.setattr(backends, "load", lambda name: emulated)
     torch.testing.assert_close(index.features(*graph.edge_index), expected)

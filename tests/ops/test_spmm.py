@@ -105,7 +105,8 @@ def test_opcheck(backend, device, extras):
     names = "x", "relation_weight", "gate_weight", "source_score", "target_score", "phase"
     flat, tensors = case.graph.plan.flatten(), [case.tensors.get(name) for name in names]
     operators = torch.ops.trustgtn_fast
-    torch.library.opcheck(operators.relation_spmm_backward, (flat, case.grad, backend, *tensors))
+    saved = *tensors[:-1], backends.rotation_table(tensors[-1]) if extras else None
+    torch.library.opcheck(operators.relation_spmm_backward, (flat, case.grad, backend, *saved))
     tensors = [t if t is None else t.requires_grad_() for t in tensors]
     torch.library.opcheck(operators.relation_spmm, (flat, 3, backend, *tensors))
 
@@ -116,9 +117,10 @@ def test_opcheck_of_the_plan(device):
     torch.library.opcheck(torch.ops.trustgtn_fast.build_plan, arguments)
 
 
-def test_auto_takes_only_backends_that_have_been_verified():
+def test_auto_takes_the_fastest_backend_that_works():
+    gpu = "cuda" if backends.works("cuda") else "triton"
     assert backends.choose("auto", torch.device("cpu")) == "cpu"
-    assert backends.choose("auto", torch.device("cuda")) == "triton"
+    assert backends.choose("auto", torch.device("cuda")) == gpu
     assert backends.choose("auto", torch.device("cpu"), torch.float64) == "reference"
     case = sample("cpu")
     assert_same_bits(case.run("auto"), case.run("cpu"))

@@ -1,10 +1,8 @@
 """One TrustGTN layer: Eq. 11 to 13 of the paper."""
 
 import math
-from collections.abc import Iterator
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from trustgtn_fast.ops import RelationGraph, dense, relation_spmm
@@ -15,26 +13,20 @@ class Phases(nn.Module):
 
     def __init__(self, relations: int, channels: int, width: int, edge_dim: int | None) -> None:
         super().__init__()
-        self.shape = relations, channels, 2, width // 2
+        self.channels, self.width = channels, width
         # A one-hot vector would select one row of each matrix, so only that row is kept.
         self.vector = None if edge_dim is None else nn.Parameter(torch.empty(relations, edge_dim))
         self.projection = nn.Parameter(torch.empty(relations, edge_dim or 1, channels * width))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        relations, _, _, half = self.shape
-        edge_dim = relations
+        edge_dim = len(self.projection)  # of a one-hot vector
         if self.vector is not None:
             edge_dim = nn.init.xavier_normal_(self.vector, gain=1.414).shape[1]
-        nn.init.normal_(self.projection, std=math.sqrt(2 / (edge_dim + 2 * half)))
+        nn.init.normal_(self.projection, std=math.sqrt(2 / (edge_dim + self.width)))
 
-    def forward(self) -> Tensor:
-        pairs: Tensor = self.projection
-        if self.vector is not None:
-            with torch.autocast(pairs.device.type, enabled=False):  # angles need every bit
-                pairs = self.vector[:, None] @ pairs
-        real, imaginary = F.elu(pairs).view(self.shape).unbind(2)
-        return torch.atan2(imaginary, real)
+    def forward(self, backend: str = "auto") -> Tensor:
+        return dense.phases(self.vector, self.projection, self.channels, backend)
 
 
 class TrustGTNConv(nn.Module):
@@ -131,38 +123,22 @@ class TrustGTNConv(nn.Module):
         if self.hops > 1 and not isinstance(x, Tensor):
             raise ValueError(f"hops is {self.hops}, but a bipartite graph can be crossed only once")
         graph = self._graph(edge_index, edge_type, edge_weight, h_source.size(0), h_target.size(0))
+        out = self.convolve(graph, h_source, None if isinstance(x, Tensor) else h_target)
+        return out.clone() if out.requires_grad else out  # the caller may change it in place
 
-        shape = self.channels, self.out_channels
-        result = own = self.project(h_source).unflatten(1, shape)
-        if not isinstance(x, Tensor):
-            own = self.project(h_target).unflatten(1, shape)
-        scores: tuple[Tensor, ...] | tuple[None, None] = None, None
-        if self.score is not None:
-            # a . (H W) as H (W a): a product with a thin matrix, not a pass over all of H W.
-            thin = torch.einsum("scd,cdi->sci", self.score, self.project.weight.unflatten(0, shape))
-            if isinstance(x, Tensor):
-                scores = F.linear(x, thin.flatten(0, 1)).chunk(2, dim=1)
-            else:
-                scores = F.linear(h_source, thin[0]), F.linear(h_target, thin[1])
-        phase = None if self.phases is None else self.phases()
+    def convolve(self, graph: RelationGraph, h: Tensor, h_target: Tensor | None = None) -> Tensor:
+        """The layer on a graph that is ready. The backward reads the result."""
+        how = self.project, self.channels, self.score, self.backend
+        sources = dense.project(h, *how)
+        targets = sources if h_target is None else dense.project(h_target, *how)
+        scores = sources.source_score, targets.target_score
+        phase = None if self.phases is None else self.phases(self.backend)
 
-        for relation_weight, gate_weight in self.hop_weights():  # Eq. 12
-            result = self.propagate(graph, result, relation_weight, gate_weight, *scores, phase)
-        mixed = dense.mix(own, result, self.gamma, self.normalize, self.backend)  # Eq. 11
-        return dense.activate(self.join(mixed.flatten(1)), self.backend)
-
-    def hop_weights(self) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """Eq. 13's recursion A_k = (alpha_k A_(k-1) + gate) / 2, unrolled into [R, C] weights."""
-        relation_weight: Tensor | float = 1.0
-        gate_weight: Tensor | float = 0.0
-        # Eq. 4. Transposed after the softmax, its gradient is wrong under torch.compile (2.13).
-        for alpha in self.filters.mT.contiguous().softmax(1).unbind():
-            if self.score is None:
-                yield (relation_weight := alpha * relation_weight), None
-            else:
-                relation_weight = alpha * relation_weight / 2
-                gate_weight = (alpha * gate_weight + 1) / 2
-                yield relation_weight, gate_weight
+        result = sources.sent
+        for weights in dense.hop_weights(self.filters, self.score is not None, self.backend):
+            result = self.propagate(graph, result, *weights, *scores, phase)  # Eq. 12
+        mix = targets.own, result, self.gamma, self.normalize
+        return dense.mixed_linear(*mix, self.join, self.backend)  # Eq. 11
 
     def propagate(
         self, graph: RelationGraph, x: Tensor, relation_weight: Tensor, *optional: Tensor | None

@@ -1,15 +1,17 @@
 """The TrustGTN network: users' input, layers, and a head on pairs (Eq. 14)."""
 
 import math
+from collections.abc import Iterable
+from typing import cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from trustgtn_fast.config import Config
 from trustgtn_fast.nn.layer import TrustGTNConv
 from trustgtn_fast.nn.trust_graph import View, count_relations, count_statistics
 from trustgtn_fast.ops import chains, dense
+from trustgtn_fast.ops.dense import Pairs
 
 
 class Head(nn.Module):
@@ -29,20 +31,17 @@ class Head(nn.Module):
         )
 
     def project(self, z: Tensor) -> Tensor:
-        return self.users(z).unflatten(1, (2, -1))
+        return dense.linear(z, self.users, self.backend).unflatten(1, (2, -1))
 
-    def forward(
-        self, users: Tensor, source: Tensor, target: Tensor, features: Tensor | None
-    ) -> Tensor:
+    def forward(self, users: Tensor, pairs: Pairs, features: Tensor | None) -> Tensor:
         """The pairs' logits, from `project`'s result."""
         if self.output is None:
-            return dense.pair_sum(users, source, target, self.backend)
+            return dense.pair_sum(users, pairs, self.backend)
         if features is None:
-            features = users.new_empty(source.shape[0], 0)
+            features = users.new_empty(pairs.source.shape[0], 0)
         dropout = self.dropout if self.training else 0.0
-        weights = self.pairs, self.output.weight
-        logits = dense.pair_mlp(users, source, target, features, *weights, dropout, self.backend)
-        return logits + self.output.bias
+        hidden = dense.pair_linear(users, pairs, features, self.pairs, dropout, self.backend)
+        return dense.linear(hidden, self.output, self.backend)
 
 
 class TrustGTN(nn.Module):
@@ -102,22 +101,15 @@ class TrustGTN(nn.Module):
 
     def encode(self, view: View) -> Tensor:
         """Z, [N, D]."""
-        inputs = self.embedding if view.inputs is None else view.inputs
+        inputs = cast(Tensor, self.embedding if view.inputs is None else view.inputs)
         dropout = self.config.input_dropout if self.training else 0.0
-        z = h = dense.activate(self.input(inputs), self.backend, dropout)
-        for depth, layer in enumerate(self.layers):
-            out = layer(z, view.graph)
+        z = h = dense.linear(inputs, self.input, self.backend, elu=True, dropout=dropout)
+        for depth, layer in enumerate(cast(Iterable[TrustGTNConv], self.layers)):
+            out = layer.convolve(view.graph, z)
             z = z + out if self.config.residual and depth else out
         if self.shortcut is not None:
-            z = z + h + dense.activate(self.shortcut(inputs), self.backend)
+            z = (z + h).add_(dense.linear(inputs, self.shortcut, self.backend, elu=True))
         return z
 
-    def forward(
-        self, view: View, source: Tensor, target: Tensor, features: Tensor | None
-    ) -> Tensor:
-        return self.head(self.head.project(self.encode(view)), source, target, features)
-
-
-def cross_entropy(logits: Tensor, level: Tensor) -> Tensor:
-    """Eq. 15. With the levels first, the softmax is vectorised over the many pairs."""
-    return -F.log_softmax(logits.T.float().contiguous(), dim=0).gather(0, level[None]).mean()
+    def forward(self, view: View, pairs: Pairs, features: Tensor | None) -> Tensor:
+        return self.head(self.head.project(self.encode(view)), pairs, features)

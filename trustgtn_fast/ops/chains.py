@@ -143,7 +143,8 @@ def _features(*arguments: Any) -> Tensor:
     if out.is_cpu and threads * nodes <= 4 * out.numel():  # small beside the job
         tables = torch.full((threads, nodes), -1, dtype=torch.int32, device="cpu")
     sizes = {"nodes": nodes, "pairs": len(out), "relations": relations}
-    backends.launcher(out.device)("chains", **buffers, **sizes, order=order, tables=tables, out=out)
+    launch = backends.Launch(out.device.type, out.device)
+    launch("chains", **buffers, **sizes, order=order, tables=tables, out=out)
     out[:, 1 + relations :].log1p_()
     return out
 

@@ -57,13 +57,12 @@ def relation_spmm(
     """
     small = relation_weight, gate_weight, source_score, target_score, phase
     _check(graph, x, *small)
-    backend = backends.choose(backend, x.device, x.dtype)
-    if backend == "reference" or x.numel() == 0 or graph.num_edges == 0:
+    if backends.is_reference(backend, x.device, x.dtype) or x.numel() == 0 or graph.num_edges == 0:
         return reference.relation_spmm(graph, x, *small)
 
     odd = x.shape[2] % 2  # the kernels take D as two halves
     tensors = [F.pad(x, (0, 1)) if odd else x, *(t if t is None else t.float() for t in small)]
-    out = _forward_op(graph.plan.flatten(), graph.num_targets, backend, *tensors)
+    out, _ = _forward_op(graph.plan.flatten(), graph.num_targets, backend, *tensors)
     return out[..., :-1].contiguous() if odd else out
 
 
@@ -98,23 +97,27 @@ def _check(
 
 
 def _operands(*tensors: Any) -> Operands:
-    *others, phase = (t if t is None else t.contiguous() for t in tensors)
-    rotation = None if phase is None else torch.cat([phase.cos(), phase.sin()], dim=-1)
-    return Operands._make([*others, rotation])
+    return Operands._make(t if t is None else t.contiguous() for t in tensors)
 
 
-def _forward(plan: list[Tensor | None], targets: int, backend: str, *tensors: Any) -> Tensor:
-    return backends.load(backend).forward(Plan.unflatten(plan), _operands(*tensors), targets)
+def _forward(plan: Any, targets: int, backend: str, *tensors: Any) -> tuple[Tensor, Tensor]:
+    """The output, and the table of rotations for the backward to use again."""
+    *others, phase = tensors
+    fused = backends.load(backends.choose(backend, others[0].device))
+    rotation = None if phase is None else fused.rotation(phase.contiguous())
+    out = fused.forward(Plan.unflatten(plan), _operands(*others, rotation), targets)
+    return out, others[1].new_empty(0) if rotation is None else rotation
 
 
-def _fake_forward(plan: Any, targets: int, backend: str, x: Tensor, *small: Any) -> Tensor:
-    return x.new_empty(targets, *x.shape[1:])
+def _fake_forward(plan: Any, targets: int, backend: str, *tensors: Any) -> tuple[Tensor, Tensor]:
+    x, weight, *_, phase = tensors
+    table = (0,) if phase is None else (*weight.shape, x.shape[2])
+    return x.new_empty(targets, *x.shape[1:]), weight.new_empty(table)
 
 
-def _backward(plan: list[Tensor | None], grad: Tensor, backend: str, *tensors: Any) -> list[Tensor]:
-    gradients = backends.load(backend).backward(
-        Plan.unflatten(plan), _operands(*tensors), grad.contiguous()
-    )
+def _backward(plan: Any, grad: Tensor, backend: str, *tensors: Any) -> list[Tensor]:
+    fused = backends.load(backends.choose(backend, grad.device))
+    gradients = fused.backward(Plan.unflatten(plan), _operands(*tensors), grad.contiguous())
     # An operator's results may not share memory, as slices of one table of sums would.
     return [
         g
@@ -126,20 +129,22 @@ def _backward(plan: list[Tensor | None], grad: Tensor, backend: str, *tensors: A
 
 
 def _fake_backward(plan: Any, grad: Tensor, backend: str, *tensors: Any) -> list[Tensor]:
-    return [t.new_empty(t.shape) for t in tensors if t is not None]
+    *others, rotation = tensors
+    phase = None if rotation is None else rotation.chunk(2, dim=2)[0]
+    return [t.new_empty(t.shape) for t in (*others, phase) if t is not None]
 
 
 _TENSORS = (
-    "Tensor x, Tensor relation_weight, Tensor? gate_weight, Tensor? source_score,"
-    " Tensor? target_score, Tensor? phase"
+    "str backend, Tensor x, Tensor relation_weight, Tensor? gate_weight, Tensor? source_score,"
+    " Tensor? target_score"
 )
 _forward_op = define(
-    f"relation_spmm(Tensor?[] plan, SymInt targets, str backend, {_TENSORS}) -> Tensor",
+    f"relation_spmm(Tensor?[] plan, SymInt targets, {_TENSORS}, Tensor? phase) -> (Tensor, Tensor)",
     _forward,
     _fake_forward,
 )
 _backward_op = define(
-    f"relation_spmm_backward(Tensor?[] plan, Tensor grad, str backend, {_TENSORS}) -> Tensor[]",
+    f"relation_spmm_backward(Tensor?[] plan, Tensor grad, {_TENSORS}, Tensor? rotation) -> Tensor[]",
     _backward,
     _fake_backward,
 )
@@ -147,18 +152,24 @@ _backward_op = define(
 
 class RelationSpmmFunction(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, plan: Any, targets: int, backend: str, *tensors: Any) -> Tensor:
-        ctx.plan, ctx.backend = plan, backend
-        ctx.save_for_backward(*tensors)
+    def forward(ctx: Any, plan: Any, targets: int, backend: str, *tensors: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
-            return _forward_op(plan, targets, backend, *tensors)
+            out, rotation = _forward_op(plan, targets, backend, *tensors)
+        *others, phase = tensors
+        ctx.plan, ctx.backend = plan, backend
+        ctx.save_for_backward(*others, None if phase is None else rotation)
+        ctx.mark_non_differentiable(rotation)
+        ctx.set_materialize_grads(False)
+        return out, rotation
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
         refuse_second_derivative("relation_spmm")
         tensors = ctx.saved_tensors
-        gradients = iter(_backward_op(ctx.plan, grad, ctx.backend, *tensors))
-        return None, None, None, *(t if t is None else next(gradients) for t in tensors)
+        gradients = iter(
+            () if grad is None else _backward_op(ctx.plan, grad, ctx.backend, *tensors)
+        )
+        return None, None, None, *(t if t is None else next(gradients, None) for t in tensors)
 
 
 LIBRARY.impl("relation_spmm", RelationSpmmFunction.apply, "Autograd")

@@ -15,6 +15,8 @@
 #include <utility>
 
 #define __device__
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __forceinline__ inline
 #define __global__ inline
 #define __grid_constant__
 #define __launch_bounds__(threads)
@@ -33,15 +35,15 @@ struct alignas(16) uint4 {
   uint32_t x, y, z, w;
 };
 
-inline dim3 threadIdx, blockIdx, gridDim;
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace trustgtn::gpu {
-[[gnu::used]] inline float shared[16 * 1024];
+[[gnu::used]] alignas(16) inline float shared[64 * 1024];
 }
 
 namespace emulator {
 
-constexpr unsigned kMaxThreads = 128;
+constexpr unsigned kMaxThreads = 512;
 
 struct Fiber {
   ucontext_t context;
@@ -56,10 +58,9 @@ struct Barrier {
 
 inline Fiber fibers[kMaxThreads];
 inline ucontext_t scheduler;
-inline Barrier warp_barriers[kMaxThreads / 32], block_barrier;
+inline Barrier lane_barriers[kMaxThreads], block_barrier;  // the former by their first thread
 inline uint32_t mailboxes[2][kMaxThreads];  // used in turn, as a lane can be one exchange ahead
 inline std::function<void()> body;
-inline unsigned block_size;
 inline bool progress;
 
 inline void wait(Barrier& barrier, unsigned threads) {
@@ -70,10 +71,10 @@ inline void wait(Barrier& barrier, unsigned threads) {
 }
 
 // Every lane's value.
-inline const uint32_t* exchange(uint32_t value) {
+inline const uint32_t* exchange(unsigned lanes, uint32_t value) {
   uint32_t* mailbox = mailboxes[fibers[threadIdx.x].exchanges++ % 2];
   mailbox[threadIdx.x] = value;
-  wait(warp_barriers[threadIdx.x / 32], 32);
+  wait(lane_barriers[threadIdx.x / 32 * 32 + std::countr_zero(lanes)], std::popcount(lanes));
   return mailbox + threadIdx.x / 32 * 32;
 }
 
@@ -83,7 +84,7 @@ inline void run_fiber() {
 }
 
 inline void run_block() {
-  for (unsigned thread = 0; thread < block_size; ++thread) {
+  for (unsigned thread = 0; thread < blockDim.x; ++thread) {
     Fiber& fiber = fibers[thread];
     getcontext(&fiber.context);
     fiber.context.uc_stack = {.ss_sp = fiber.stack, .ss_size = sizeof(fiber.stack)};
@@ -92,9 +93,9 @@ inline void run_block() {
     fiber.done = false;
     fiber.exchanges = 0;
   }
-  while (!std::all_of(fibers, fibers + block_size, [](const Fiber& f) { return f.done; })) {
+  while (!std::all_of(fibers, fibers + blockDim.x, [](const Fiber& f) { return f.done; })) {
     bool stuck = true;
-    for (unsigned warp = 0; warp < block_size; warp += 32)
+    for (unsigned warp = 0; warp < blockDim.x; warp += 32)
       for (progress = true; std::exchange(progress, false); stuck &= !progress)
         for (threadIdx.x = warp; threadIdx.x < warp + 32; ++threadIdx.x)
           if (!fibers[threadIdx.x].done) swapcontext(&scheduler, &fibers[threadIdx.x].context);
@@ -104,11 +105,18 @@ inline void run_block() {
 
 }  // namespace emulator
 
-inline void __syncthreads() { emulator::wait(emulator::block_barrier, emulator::block_size); }
+inline void __syncthreads() { emulator::wait(emulator::block_barrier, blockDim.x); }
+
+inline bool __syncthreads_or(bool vote) {
+  static bool votes[emulator::kMaxThreads];
+  votes[threadIdx.x] = vote;
+  __syncthreads();
+  return std::count(votes, votes + blockDim.x, true);
+}
 
 template <class T>
-T __shfl_sync(unsigned, T value, int lane, int width) {
-  const uint32_t* values = emulator::exchange(std::bit_cast<uint32_t>(value));
+T __shfl_sync(unsigned lanes, T value, int lane, int width) {
+  const uint32_t* values = emulator::exchange(lanes, std::bit_cast<uint32_t>(value));
   return std::bit_cast<T>(values[threadIdx.x % 32 / width * width + lane % width]);
 }
 
@@ -117,8 +125,8 @@ T __shfl_xor_sync(unsigned mask, T value, int step) {
   return __shfl_sync(mask, value, (threadIdx.x % 32) ^ step, 32);
 }
 
-inline bool __any_sync(unsigned, bool vote) {
-  const uint32_t* votes = emulator::exchange(vote);
+inline bool __any_sync(unsigned lanes, bool vote) {
+  const uint32_t* votes = emulator::exchange(lanes, vote);
   return std::count(votes, votes + 32, 1);
 }
 
@@ -129,6 +137,12 @@ T __ldg(const T* from) {
 
 using cudaStream_t = void*;
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+// Each name is its value: a card with little of either, so that small inputs take several tiles.
+enum cudaDeviceAttr {
+  cudaDevAttrMultiProcessorCount = 2,
+  cudaDevAttrMaxSharedMemoryPerBlockOptin = 99 * 1024
+};
 struct cudaFuncAttributes {};
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
@@ -138,14 +152,20 @@ struct cudaLaunchConfig_t {
 
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid argument"; }
 inline cudaError_t cudaSetDevice(int) { return cudaSuccess; }
+inline cudaError_t cudaGetDevice(int* device) { return *device = 0, cudaSuccess; }
 inline cudaError_t cudaFuncGetAttributes(cudaFuncAttributes*, auto) { return cudaSuccess; }
+inline cudaError_t cudaFuncSetAttribute(auto, cudaFuncAttribute, int) { return cudaSuccess; }
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {
+  return *value = attribute, cudaSuccess;
+}
 
 // Shared memory starts as NaN, and what lies past the bytes asked for must stay so.
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, auto kernel, auto... args) {
   using trustgtn::gpu::shared;
-  if (config->gridDim.x == 0 || config->dynamicSmemBytes > 48 * 1024) return cudaErrorInvalidValue;
+  if (config->gridDim.x == 0 || config->dynamicSmemBytes > cudaDevAttrMaxSharedMemoryPerBlockOptin)
+    return cudaErrorInvalidValue;
   gridDim = config->gridDim;
-  emulator::block_size = config->blockDim.x;
+  blockDim = config->blockDim;
   emulator::body = [=] { kernel(args...); };
   std::fill(shared, std::end(shared), NAN);
   for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x) {

@@ -1,6 +1,5 @@
 """What a fused backend provides, and which one runs."""
 
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
@@ -11,9 +10,7 @@ from torch import Tensor
 from trustgtn_fast.ops.plan import Plan
 
 NAMES = ("reference", "cpu", "triton", "cuda")
-
-# `cuda` takes the place of `triton` here once it has passed the tests on a GPU.
-_AUTO = {"cpu": "cpu", "cuda": "triton"}
+NATIVE = ("cpu", "cuda")  # the C++ extensions, each named after its device
 
 
 class Operands(NamedTuple):
@@ -41,6 +38,8 @@ class Gradients(NamedTuple):
 class Backend(Protocol):
     """A module of this package. It raises ValueError for a device or shape that it cannot take."""
 
+    def rotation(self, phase: Tensor) -> Tensor: ...
+
     def forward(self, plan: Plan, operands: Operands, targets: int) -> Tensor: ...
 
     def backward(self, plan: Plan, operands: Operands, grad: Tensor) -> Gradients: ...
@@ -49,15 +48,48 @@ class Backend(Protocol):
         """What it runs on here. Raises RuntimeError, with the reason, if it cannot run."""
 
 
-def choose(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> str:
-    """The name of the backend that runs when `backend` is asked for."""
+class Native(Backend, Protocol):
+    """The backend of a C++ extension, which also holds the dense kernels and the pair features."""
+
+    DEVICE: str
+
+    def launch(self, device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any: ...
+
+
+class Launch(NamedTuple):
+    """`launch(kernel, **arguments)` runs a kernel of an extension on a device."""
+
+    backend: str
+    device: torch.device
+
+    def __call__(self, kernel: str, **arguments: Any) -> Any:
+        return load_native(self.backend).launch(self.device, kernel, arguments)
+
+
+def is_reference(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> bool:
+    """Checks the name. Unlike `choose` it loads nothing, so `torch.compile` can trace it."""
     if backend == "auto":
-        return "reference" if dtype == torch.float64 else _AUTO.get(device.type, "reference")
+        return dtype == torch.float64 or device.type not in NATIVE
     if backend not in NAMES:
         raise ValueError(f"backend is {backend!r}; use 'auto' or one of {NAMES}")
     if dtype == torch.float64 and backend != "reference":
         raise TypeError(f"x is float64, which the {backend} backend lacks; use 'reference'")
-    return backend
+    return backend == "reference"
+
+
+def choose(backend: str, device: torch.device, dtype: torch.dtype = torch.float32) -> str:
+    """The name of the backend that runs when `backend` is asked for."""
+    if is_reference(backend, device, dtype):
+        return "reference"
+    return _fastest(device) if backend == "auto" else backend
+
+
+@cache
+def _fastest(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "cpu"
+    with torch.cuda.device(device if torch.cuda.is_available() else -1):
+        return "cuda" if works("cuda") else "triton"
 
 
 @cache
@@ -79,6 +111,14 @@ def works(name: str) -> bool:
     return True
 
 
-def launcher(device: torch.device) -> Callable[..., None]:
-    """`launch(kernel, **arguments)` of the C++ extension for a device: `cpu` or `cuda`."""
-    return cast(Any, load(device.type)).launch
+def load_native(name: str) -> Native:
+    return cast(Native, load(name))
+
+
+def rotation_table(phase: Tensor) -> Tensor:
+    """`Operands.rotation`."""
+    table = phase.new_empty(*phase.shape[:2], 2 * phase.shape[2])
+    cos, sin = table.chunk(2, dim=2)
+    torch.cos(phase, out=cos)
+    torch.sin(phase, out=sin)
+    return table

@@ -6,13 +6,17 @@ from typing import Any
 import torch  # before the extension, so that both use torch's OpenMP runtime
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands, native
+from trustgtn_fast.ops.backends import Gradients, Launch, Operands, native, rotation_table
 from trustgtn_fast.ops.plan import Plan
 
 import _trustgtn_cpu  # isort: skip
 
+DEVICE = "cpu"
 INSTRUCTION_SETS: dict[str, Any] = _trustgtn_cpu.instruction_sets  # this CPU's, slowest first
 instruction_set = os.environ.get("TRUSTGTN_ISA") or list(INSTRUCTION_SETS)[-1]
+rotation = rotation_table
+
+_launch = Launch("cpu", torch.device("cpu"))
 
 
 def status() -> str:
@@ -20,8 +24,8 @@ def status() -> str:
     return f"{instruction_set}, {torch.get_num_threads()} threads"
 
 
-def launch(kernel: str, **arguments: Any) -> None:
-    getattr(_kernels(), kernel)(torch.get_num_threads(), **arguments)
+def launch(device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any:
+    return getattr(_kernels(), kernel)(torch.get_num_threads(), **arguments)
 
 
 def _kernels() -> Any:
@@ -46,8 +50,8 @@ def _parts(plan: Plan, operands: Operands) -> int:
 
 
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
-    return native.forward(launch, _parts(plan, operands), plan, operands, targets)
+    return native.forward(_launch, _parts(plan, operands), plan, operands, targets)
 
 
 def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
-    return native.backward(launch, _parts(plan, operands), plan, operands, grad)
+    return native.backward(_launch, _parts(plan, operands), plan, operands, grad)

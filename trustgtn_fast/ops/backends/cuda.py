@@ -5,11 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands, native
+from trustgtn_fast.ops.backends import Gradients, Launch, Operands, native
 from trustgtn_fast.ops.backends.sums import new_sums, result
 from trustgtn_fast.ops.plan import Plan, num_slots
 
 import _trustgtn_cuda  # isort: skip
+
+DEVICE = "cuda"
 
 
 def status() -> str:
@@ -19,31 +21,33 @@ def status() -> str:
     return torch.cuda.get_device_name()
 
 
-def launch(kernel: str, **arguments: Any) -> None:
-    """Enqueues a kernel on the current stream of the device that holds its `out`."""
-    device = arguments["out"].get_device()
-    with torch.cuda.device(device):
-        stream = torch._C._cuda_getCurrentRawStream(device)  # current_stream() takes microseconds
-        getattr(_trustgtn_cuda, kernel)(device, stream, **arguments)
+def launch(device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any:
+    """Enqueues a kernel on the device's current stream."""
+    with torch.cuda.device(device.index):
+        stream = torch._C._cuda_getCurrentRawStream(device.index)  # current_stream() is slow
+        return getattr(_trustgtn_cuda, kernel)(device.index, stream, **arguments)
 
 
-def _check_device(x: Tensor) -> None:
-    if not x.is_cuda:
+def _launcher(x: Tensor) -> Launch:
+    if x.device.type != DEVICE:
         raise ValueError(f"the cuda backend needs tensors on a GPU, but x is on {x.device}")
+    return Launch("cuda", x.device)
 
 
-def _aligned(rows: Tensor) -> Tensor:
-    """The kernels load up to 16 bytes at once, but a slice can start at any element."""
-    return rows.clone() if rows.data_ptr() % 16 else rows
+def rotation(phase: Tensor) -> Tensor:
+    relations, channels, half = phase.shape
+    out = phase.new_empty(relations, channels, 2 * half)
+    _launcher(phase)("rotation", size=phase.numel(), half=half, phase=phase, out=out)
+    return out
 
 
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
-    _check_device(operands.x)
-    return native.forward(launch, 0, plan, operands._replace(x=_aligned(operands.x)), targets)
+    x = native.buffer(operands.x)
+    return native.forward(_launcher(x), 0, plan, operands._replace(x=x), targets)
 
 
 def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
-    _check_device(operands.x)
+    launch = _launcher(operands.x)
     by_target, by_source, position, by_relation = plan
     assert by_relation is not None
     weight, targets = operands.relation_weight, grad.shape[0]
@@ -65,12 +69,11 @@ def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
         by_source,
         sources,
         operands,
-        gathered=_aligned(grad),
+        gathered=native.buffer(grad),
         row_score=operands.source_score,
         neighbor_score=operands.target_score,
-        x=_aligned(operands.x),
+        x=native.buffer(operands.x),
         d_score=d_score,
-        d_relation=None,
         parts=tables,
         by_target=by_target,
         position=position,

@@ -1,17 +1,25 @@
 """Buffers and launches for the two C++ extensions, which take the same arguments."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
 import torch
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands
+from trustgtn_fast.ops.backends import Gradients, Launch, Operands
 from trustgtn_fast.ops.plan import Plan, Side, num_slots
 
-Launch = Callable[..., None]  # launch(kernel's name, **its arguments)
+DTYPES = (torch.float32, torch.bfloat16, torch.float16)  # in the order of C++'s DType
 
-_DTYPES = (torch.float32, torch.bfloat16, torch.float16)  # in the order of C++'s DType
+
+@overload
+def buffer(tensor: Tensor) -> Tensor: ...
+@overload
+def buffer(tensor: None) -> None: ...
+def buffer(tensor: Tensor | None) -> Tensor | None:
+    """Contiguous and aligned: a GPU loads 16 bytes at once, but a slice can start anywhere."""
+    if tensor is None or (tensor.is_contiguous() and not tensor.data_ptr() % 16):
+        return tensor
+    return tensor.clone(memory_format=torch.contiguous_format)
 
 
 def spmm(launch: Launch, side: Side, rows: int, operands: Operands, **arguments: Any) -> Tensor:
@@ -21,7 +29,7 @@ def spmm(launch: Launch, side: Side, rows: int, operands: Operands, **arguments:
     launch(
         "spmm",
         side=side,
-        dtype=_DTYPES.index(x.dtype),
+        dtype=DTYPES.index(x.dtype),
         relations=operands.relation_weight.shape[0],
         channels=channels,
         width=width,
@@ -61,9 +69,6 @@ def forward(launch: Launch, parts: int, plan: Plan, operands: Operands, targets:
         gathered=operands.x,
         row_score=operands.target_score,
         neighbor_score=operands.source_score,
-        x=None,
-        d_score=None,
-        d_relation=None,
         parts=parts,
     )
 

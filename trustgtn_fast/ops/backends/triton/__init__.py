@@ -6,7 +6,7 @@ import torch
 import triton
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands
+from trustgtn_fast.ops.backends import Gradients, Operands, rotation_table
 from trustgtn_fast.ops.backends.sums import Sums, new_sums, result
 from trustgtn_fast.ops.backends.triton import kernels
 from trustgtn_fast.ops.plan import ByRelation, Plan, Side, group_by_relation, num_slots
@@ -16,6 +16,7 @@ INTERPRETED = not isinstance(kernels.spmm_kernel, triton.JITFunction)
 TILE_FACTOR = 256 if INTERPRETED else 1
 # Left to save registers, NVIDIA's assembler delays the rows' loads until the gates are known.
 _OPTIONS = {"enable_fp_fusion": True} | ({} if torch.version.hip else {"maxnreg": 128})
+rotation = rotation_table
 
 
 def status() -> str:

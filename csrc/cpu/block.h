@@ -1,0 +1,119 @@
+// A block of the dense kernels on the CPU: one thread, which is one team of SIMD lanes.
+#pragma once
+
+#include <math.h>
+#include <stdlib.h>
+
+#include <new>
+
+#include "cpu/parallel.h"
+#include "cpu/simd.h"
+#include "dense/block.h"
+
+#define TRUSTGTN_UNROLL(times)
+
+namespace trustgtn::TRUSTGTN_TARGET {
+
+using Queue = int;  // threads
+using Index = int64_t;
+
+constexpr int kTeams = 1, kProductTeams = 1;
+constexpr int kPiece = 256;  // columns that a team takes where it need not take a whole row
+constexpr int kBlockRows = 512, kBlockNumbers = 2048;
+constexpr int kSkew = 16;  // a cache line, so that long rows do not all fall into the same sets
+constexpr bool kWeightByOutputs = false;
+
+inline Capacity capacity_of(Queue threads, int64_t rows) {
+  // Several blocks a thread balance the load, where the rows repay reading the weight again.
+  const int64_t blocks = rows < 16384 * threads ? threads : 4 * threads;
+  return {.blocks = blocks, .scratch = INT64_MAX, .weights = INT64_MAX, .tile_rows = 48, .fewest_rows = 16};
+}
+
+template <int Teams = 1, class Kernel>
+void launch(Queue threads, Grid grid, const Kernel& kernel) {
+  bool failed = false;
+  for_each_part(grid.blocks, threads, [&](int64_t block) {
+    alignas(64) float small[kPiece];
+    const bool large = grid.scratch > kPiece;
+    void* const scratch = large ? aligned_alloc(64, grid.scratch * sizeof(float)) : small;
+    if (!scratch) return void(failed = true);
+    const Kernel own = kernel;  // which no store can change, so its fields stay in registers
+    own(block, static_cast<float*>(scratch));
+    if (large) free(scratch);
+  });
+  if (failed) throw std::bad_alloc();
+}
+
+TRUSTGTN_INLINE int team() { return 0; }
+TRUSTGTN_INLINE bool is_leader() { return true; }
+TRUSTGTN_INLINE void barrier() {}
+TRUSTGTN_INLINE float team_sum(float value) { return value; }
+TRUSTGTN_INLINE float team_max(float value) { return value; }
+
+// The block's teams share the rows.
+template <class Body>
+TRUSTGTN_INLINE void for_each_row(Index rows, Body body) {
+  for (Index i = 0; i < rows; ++i) body(i);
+}
+
+// The team shares a row: number by number, or as body<W>(offset) for vectors of W. In the latter,
+// rows lie `stride` apart, by which a GPU knows their alignment.
+template <class Body>
+TRUSTGTN_INLINE void for_each_number(Index size, Body body) {
+  for_each_row(size, body);
+}
+
+template <class Body>
+TRUSTGTN_INLINE void for_each_vector(Index size, Index /* stride */, Body body) {
+  for_each_tile<1>(size, [&]<int W, int>(Index at) { body.template operator()<W>(at); });
+}
+
+template <class Body>
+TRUSTGTN_INLINE void for_each_vector(Index size, Body body) {
+  for_each_vector(size, size, body);
+}
+
+// The whole block shares the numbers, as body<W>(offset).
+template <class Body>
+TRUSTGTN_INLINE void for_each_lane(Index size, Body body) {
+  for_each_vector(size, body);
+}
+
+// The sum of term<W>(offset) over a row.
+template <class Term>
+TRUSTGTN_INLINE float sum_over(Index size, Term term) {
+  Vec<kLanes> wide{};
+  Index at = 0;
+  for (; at + kLanes <= size; at += kLanes) wide += term.template operator()<kLanes>(at);
+  float total = sum_lanes(wide);
+  for (; at < size; ++at) total += term.template operator()<1>(at)[0];
+  return total;
+}
+
+// Into scratch memory. The numbers may be read after the next barrier.
+template <class T>
+TRUSTGTN_INLINE void copy(float* to, const T* from, Index size, Index stride) {
+  for_each_vector(size, stride, [&]<int W>(Index d) { store(to + d, load<W>(from + d)); });
+}
+
+TRUSTGTN_INLINE void copy_number(float* to, const float* from) { *to = *from; }
+
+template <int W>
+TRUSTGTN_INLINE Vec<W> load_strided(const float* from, Index stride) {
+  return [&]<int... K>(std::integer_sequence<int, K...>) {
+    return Vec<W>{from[K * stride]...};
+  }(std::make_integer_sequence<int, W>());
+}
+
+template <class Mask, class V>
+TRUSTGTN_INLINE V where(Mask mask, V yes, V no) {
+  return mask ? yes : no;
+}
+
+// For x <= 0.
+template <class V>
+TRUSTGTN_INLINE V exponential(V x) {
+  return Exponential(x).value();
+}
+
+}  // namespace trustgtn::TRUSTGTN_TARGET

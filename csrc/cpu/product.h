@@ -1,0 +1,132 @@
+// The product of two tiles on the CPU. Each result is summed in the order of the depth, so it
+// depends on its own row and column alone, to the last bit.
+#pragma once
+
+#include "cpu/block.h"
+#include "dense/matrix.h"
+
+namespace trustgtn::TRUSTGTN_TARGET {
+
+// The memory that the next tile needs. A product fetches it a few lines at a time as it computes.
+class Upcoming {
+ public:
+  template <class T>
+  TRUSTGTN_INLINE void add(const T* row, Index size) {
+    const char *from = reinterpret_cast<const char*>(row), *to = from + size * sizeof(T);
+    if (count == kRanges) return;
+    if (count && ranges[count - 1].end == from)
+      ranges[count - 1].end = to;
+    else
+      ranges[count++] = {from, to};
+    lines += ceil_div(to - from, kLine);
+  }
+
+  template <class T>
+  TRUSTGTN_INLINE void add_written(const T* row, Index size) {
+    add(row, size);
+  }
+
+  // How many lines to fetch at each of so many turns.
+  TRUSTGTN_INLINE Index share(Index turns) const { return least(ceil_div(lines, turns), kMost); }
+
+  TRUSTGTN_INLINE void fetch(Index wanted) {
+    for (lines -= wanted; wanted > 0 && current < count; --wanted) {
+      Range& range = ranges[current];
+      __builtin_prefetch(range.at, 0, 2);
+      current += (range.at += kLine) >= range.end;
+    }
+  }
+
+ private:
+  static constexpr int kLine = 64, kRanges = 384, kMost = 16;
+
+  struct Range {
+    const char *at, *end;
+  } ranges[kRanges];
+  int count = 0, current = 0;
+  Index lines = 0;
+};
+
+TRUSTGTN_INLINE bool is_sparse(Matrix<> tile, Index rows, Index columns) {
+  Vec<kLanes, int32_t> used{};
+  for (Index i = 0; i < rows; ++i)
+    for (Index d = 0; d < columns; d += kLanes) used -= load<kLanes>(tile.row(i) + d) != 0;
+  return 4 * sum_lanes(__builtin_convertvector(used, Vec<kLanes>)) < rows * columns;
+}
+
+// R rows of K vectors of c, in registers.
+template <int R, int K, class A>
+TRUSTGTN_INLINE void multiply_tile(Matrix<> c, A a, Matrix<> b, Index depth, bool add) {
+  Vec<kLanes> total[R][K];
+#pragma GCC unroll 24
+  for (int n = 0; n < R * K; ++n)
+    total[n / K][n % K] = add ? load<kLanes>(&c(n / K, n % K * kLanes)) : Vec<kLanes>{};
+#pragma GCC unroll 2
+  for (Index k = 0; k < depth; ++k)
+#pragma GCC unroll 24
+    for (int n = 0; n < R * K; ++n)
+      total[n / K][n % K] += a(n / K, k) * load<kLanes>(&b(k, n % K * kLanes));
+#pragma GCC unroll 24
+  for (int n = 0; n < R * K; ++n) store(&c(n / K, n % K * kLanes), total[n / K][n % K]);
+}
+
+template <class A>
+void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming& upcoming) {
+  constexpr int kRows = 6, kVectors = kLanes == 16 ? 4 : 2;  // all but a few of the registers
+  constexpr Index kDepth = 128;                              // of b that stays in the first cache
+  const Index vectors = ceil_div(s.columns, kLanes);
+  const Index lines = upcoming.share(ceil_div(s.depth, kDepth) * ceil_div(vectors, kVectors) *
+                                     ceil_div(s.rows, kRows));
+  for (Index k = 0; k < s.depth; k += kDepth)
+    for_each_tile<kVectors, 1>(vectors, [&]<int, int K>(Index vector) {
+      const Index j = vector * kLanes;
+      Index i = 0;
+      const auto take = [&]<int R> {
+        upcoming.fetch(lines);
+        multiply_tile<R, K>({&c(i, j), c.stride}, A{&a(i, k), a.stride}, {&b(k, j), b.stride},
+                            least(kDepth, s.depth - k), s.add || k > 0);
+        i += R;
+      };
+      while (s.rows - i >= kRows && s.rows - i != 8) take.template operator()<kRows>();
+      while (s.rows - i >= 4) take.template operator()<4>();
+      while (i < s.rows) take.template operator()<2>();  // the last may reach into the padding
+    });
+}
+
+// Lists each row's numbers that are not 0, and adds up only their rows of b.
+template <class A>
+void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming& upcoming) {
+  constexpr Index kDepth = 256;
+  const Index lines = upcoming.share(ceil_div(s.depth, kDepth) * s.rows);
+  for (Index first = 0; first < s.depth; first += kDepth)
+    for (Index i = 0; i < s.rows; ++i) {
+      upcoming.fetch(lines);
+      int32_t used[kDepth];
+      int count = 0;
+      const Index end = least(first + kDepth, s.depth);
+#pragma GCC unroll 4
+      for (Index k = first; k < end; ++k) {
+        used[count] = k;
+        count += bit_cast<uint32_t>(a(i, k)) != 0;
+      }
+      const bool add = s.add || first > 0;
+      if (add && count == 0) continue;
+      for_each_tile<8, 1>(ceil_div(s.columns, kLanes), [&]<int, int K>(Index vector) {
+        float* const to = &c(i, vector * kLanes);
+        Vec<kLanes> total[K];
+        for (int k = 0; k < K; ++k) total[k] = add ? load<kLanes>(to + k * kLanes) : Vec<kLanes>{};
+        for (int n = 0; n < count; ++n)
+          for (int k = 0; k < K; ++k)
+            total[k] += a(i, used[n]) * load<kLanes>(&b(used[n], (vector + k) * kLanes));
+        for (int k = 0; k < K; ++k) store(to + k * kLanes, total[k]);
+      });
+    }
+}
+
+template <bool Exact, class A>
+TRUSTGTN_INLINE void product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s,
+                             Upcoming& upcoming) {
+  s.sparse ? sparse_product(c, a, b, s, upcoming) : dense_product(c, a, b, s, upcoming);
+}
+
+}  // namespace trustgtn::TRUSTGTN_TARGET

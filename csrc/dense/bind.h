@@ -1,0 +1,134 @@
+// The dense kernels' Python keywords.
+#pragma once
+
+#include "common/bind.h"
+#include "dense/args.h"
+
+namespace trustgtn {
+
+inline PairEnds pair_ends(const Fields& f) { return {f["nodes"], f["source"], f["target"]}; }
+
+inline LinearShape linear_shape(const Fields& f) {
+  return {.rows = f["rows"],
+          .inputs = f["inputs"],
+          .outputs = f["outputs"],
+          .mixed_width = f["mixed_width"],
+          .score_channels = f["score_channels"],
+          .transposed = f["transposed"]};
+}
+
+inline LinearArgs linear_args(const Fields& f) {
+  return {.shape = linear_shape(f),
+          .input_dtype = f["input_dtype"],
+          .dtype = f["dtype"],
+          .x = f["x"],
+          .y = f["y"],
+          .gamma = f["gamma"],
+          .normalize = f["normalize"],
+          .weight = f["weight"],
+          .bias = f["bias"],
+          .ends = pair_ends(f),
+          .activation = f["activation"],
+          .dropout = f["dropout"],
+          .seed = f["seed"],
+          .score = f["score"],
+          .source_score = f["source_score"],
+          .target_score = f["target_score"],
+          .out = f["out"]};
+}
+
+inline LinearBackwardArgs linear_backward_args(const Fields& f) {
+  return {.forward = linear_args(f),
+          .grad = f["grad"],
+          .other_grad = f["other_grad"],
+          .d_x = f["d_x"],
+          .d_y = f["d_y"],
+          .d_ends = f["d_ends"],
+          .d_weight = f["d_weight"],
+          .d_bias = f["d_bias"],
+          .d_score = f["d_score"],
+          .room = f["room"]};
+}
+
+inline PairSumArgs pair_sum_args(const Fields& f) {
+  return {.pairs = f["pairs"],
+          .width = f["width"],
+          .dtype = f["dtype"],
+          .ends = pair_ends(f),
+          .out = f["out"],
+          .num_nodes = f["num_nodes"],
+          .grad = f["grad"],
+          .order = f["order"],
+          .offsets = f["offsets"]};
+}
+
+inline CrossEntropyArgs cross_entropy_args(const Fields& f) {
+  return {.rows = f["rows"],
+          .levels = f["levels"],
+          .logits = f["logits"],
+          .level = f["level"],
+          .grad = f["grad"],
+          .out = f["out"]};
+}
+
+inline PhaseArgs phase_args(const Fields& f) {
+  return {.relations = f["relations"],
+          .channels = f["channels"],
+          .half = f["half"],
+          .edge_dim = f["edge_dim"],
+          .vector = f["vector"],
+          .projection = f["projection"],
+          .pairs = f["pairs"],
+          .phase = f["phase"],
+          .d_vector = f["d_vector"],
+          .d_projection = f["d_projection"]};
+}
+
+inline HopWeightArgs hop_weight_args(const Fields& f) {
+  return {.hops = f["hops"],
+          .channels = f["channels"],
+          .relations = f["relations"],
+          .gated = f["gated"],
+          .filters = f["filters"],
+          .weights = f["weights"],
+          .grad = f["grad"],
+          .d_filters = f["d_filters"],
+          .carried = f["carried"]};
+}
+
+inline AdamArgs adam_args(const Fields& f) {
+  AdamArgs a{.tensors = {},
+             .count = 0,
+             .rate = f["rate"],
+             .step = f["step"],
+             .beta1 = f["beta1"],
+             .beta2 = f["beta2"],
+             .eps = f["eps"],
+             .decay = f["decay"],
+             .decoupled = f["decoupled"]};
+  for (const py::handle item : f["tensors"].value) {
+    if (a.count == AdamArgs::kMaxTensors) throw py::value_error("too many tensors for one launch");
+    const auto t = item.cast<py::tuple>();
+    a.tensors[a.count++] = {Field{t[0]}, Field{t[1]}, Field{t[2]}, Field{t[3]},
+                            Field{t[0].attr("numel")()}};
+  }
+  return a;
+}
+
+// `bind(kernel, read)` makes the Python function that reads the arguments and runs the kernel.
+template <class Queue, class Bind>
+void add_dense_kernels(py::module_ module, const DenseKernels<Queue>& k, Bind bind) {
+  module.def("linear_room", bind(k.linear_room, linear_shape))
+      .def("linear", bind(k.linear, linear_args))
+      .def("linear_backward", bind(k.linear_backward, linear_backward_args))
+      .def("pair_sum", bind(k.pair_sum, pair_sum_args))
+      .def("pair_sum_backward", bind(k.pair_sum_backward, pair_sum_args))
+      .def("cross_entropy", bind(k.cross_entropy, cross_entropy_args))
+      .def("phases", bind(k.phases, phase_args))
+      .def("phases_backward", bind(k.phases_backward, phase_args))
+      .def("hop_weights", bind(k.hop_weights, hop_weight_args))
+      .def("hop_weights_backward", bind(k.hop_weights_backward, hop_weight_args))
+      .def("adam", bind(k.adam, adam_args));
+}
+
+}  // namespace trustgtn
