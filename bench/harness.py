@@ -100,11 +100,11 @@ class Harness:
         return None
 
 
-def _replayed(run: Callable[[], object]) -> Replay:
+def _replayed(run: Callable[[], object]) -> Callable[[], object]:
     nothing = torch.empty(0)  # `Replay` copies a step's result
 
     def step(_: None) -> Tensor:
         run()
         return nothing
 
-    return Replay(step, lambda: None, torch.device("cuda"))
+    return partial(Replay(torch.device("cuda")), step, lambda: None)

@@ -15,34 +15,32 @@ class Replay:
 
     EAGER_STEPS = 3
 
-    def __init__(
-        self, step: Callable[[Any], Tensor], draw: Callable[[], Any], device: torch.device
-    ) -> None:
-        self.step, self.draw, self.device, self.calls = step, draw, device, 0
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.calls = device, 0
         self.stream, self.beside = torch.cuda.Stream(device, priority=-1), torch.cuda.Stream(device)
         self.graph = torch.cuda.CUDAGraph()
 
-    def __call__(self) -> Tensor:
+    def __call__(self, step: Callable[[Any], Tensor], draw: Callable[[], Any]) -> Tensor:
         self.calls += 1
         with torch.cuda.device(self.device):
             if self.calls <= self.EAGER_STEPS:
                 torch.cuda.synchronize()
                 with torch.cuda.stream(self.stream):
-                    loss = self.step(self.draw())
+                    loss = step(draw())
                 torch.cuda.synchronize()
                 return loss
             if self.calls == self.EAGER_STEPS + 1:
-                self._capture()
+                self._capture(step, draw)
             self.graph.replay()
             return self.loss.clone()
 
-    def _capture(self) -> None:
-        self.batch = self.draw()
+    def _capture(self, step: Callable[[Any], Tensor], draw: Callable[[], Any]) -> None:
+        self.batch = draw()
         with torch.cuda.graph(self.graph, stream=self.stream):
             self.beside.wait_stream(self.stream)
-            self.loss = self.step(self.batch)
+            self.loss = step(self.batch)
             with torch.cuda.stream(self.beside):
-                following = self.draw()
+                following = draw()
             self.stream.wait_stream(self.beside)
             by_dtype: dict[torch.dtype, list[tuple[Tensor, Tensor]]] = {}
             for old, new in _changed(self.batch, following):

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from trustgtn_fast.errors import InputError
 from trustgtn_fast.nn import TrustGraph, TrustGTN, View
 from trustgtn_fast.ops import backends, dense
 from trustgtn_fast.ops.dense import Pairs
+from trustgtn_fast.ops.recycling import Recycler
 from trustgtn_fast.replay import Replay
 
 WARM_UP_STEPS = 10
@@ -95,28 +96,40 @@ class Trainer:
         self.batches = Batches(graph, network)
         self.parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
         self.optimizer = self.new_optimizer(network.backend)
+        self.recycler = Recycler()
         uses_host = (
             self.config.pair_features
             and self.batches.features is None
             and not graph.chains.offsets.is_cuda
         )
-        self.step: Callable[[], Tensor] = lambda: self._learn(self.batches())
-        if self.device.type == "cuda" and not uses_host:
-            self.step = Replay(self._learn, self.batches, self.device)
+        self.replay = Replay(self.device) if self.device.type == "cuda" and not uses_host else None
 
     def new_optimizer(self, backend: str) -> dense.Adam:
         settings = self.config.learning_rate, self.config.weight_decay
         return dense.Adam(self.parameters, *settings, self.config.optimizer == "adamw", backend)
 
-    def loss(self, view: View, pairs: Pairs, features: Tensor | None, level: Tensor) -> Tensor:
+    def loss(
+        self,
+        view: View,
+        pairs: Pairs,
+        features: Tensor | None,
+        level: Tensor,
+        optimizer: dense.Adam | None = None,
+    ) -> Tensor:
         narrow = self.config.precision == "bfloat16"
         with torch.autocast(self.device.type, torch.bfloat16, narrow, cache_enabled=False):
-            logits = self.network(view, pairs, features)
+            logits = self.network(view, pairs, features, optimizer)
             return dense.cross_entropy(logits, level, self.network.backend)
 
+    def step(self) -> Tensor:
+        if self.replay is None:
+            return self._learn(self.batches())
+        return self.replay(self._learn, self.batches)
+
     def _learn(self, batch: Batch) -> Tensor:
-        loss = self.loss(*batch)
-        self.optimizer.step(torch.autograd.grad(loss, self.parameters))
+        with self.recycler.active():
+            loss = self.loss(*batch, self.optimizer)
+            self.optimizer.step(torch.autograd.grad(loss, self.parameters, allow_unused=True))
         return loss.detach()
 
     def epochs(self) -> Iterator[Tensor]:

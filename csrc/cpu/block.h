@@ -110,6 +110,18 @@ TRUSTGTN_INLINE V where(Mask mask, V yes, V no) {
   return mask ? yes : no;
 }
 
+template <class V>
+TRUSTGTN_INLINE V square_root(V x) {
+  for (int k = 0; k < kWidth<V>; ++k) x[k] = sqrtf(x[k]);
+  return x;
+}
+
+// On a GPU, this and the root may be a few units off in the last place.
+template <class V>
+TRUSTGTN_INLINE V quotient(V a, V b) {
+  return a / b;
+}
+
 // For x <= 0.
 template <class V>
 TRUSTGTN_INLINE V exponential(V x) {

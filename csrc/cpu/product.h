@@ -96,29 +96,40 @@ void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming&
 // Lists each row's numbers that are not 0, and adds up only their rows of b.
 template <class A>
 void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming& upcoming) {
-  constexpr Index kDepth = 256;
-  const Index lines = upcoming.share(ceil_div(s.depth, kDepth) * s.rows);
-  for (Index first = 0; first < s.depth; first += kDepth)
-    for (Index i = 0; i < s.rows; ++i) {
-      upcoming.fetch(lines);
-      int32_t used[kDepth];
-      int count = 0;
-      const Index end = least(first + kDepth, s.depth);
+  constexpr Index kRows = 64, kDepth = 96, kVectors = 8;
+  struct Entry {
+    float factor;
+    uint32_t offset;  // in b, from the first row of this depth
+  } entries[kRows * kDepth];
+  const Entry* ends[kRows];
+  const Index vectors = ceil_div(s.columns, kLanes);
+  const Index lines = upcoming.share(ceil_div(s.depth, kDepth) * ceil_div(vectors, kVectors) * s.rows);
+  for (Index top = 0; top < s.rows; top += kRows)
+    for (Index first = 0; first < s.depth; first += kDepth) {
+      const Index rows = least(kRows, s.rows - top), depth = least(kDepth, s.depth - first);
+      Entry* end = entries;
+      for (Index i = 0; i < rows; ends[i++] = end)
 #pragma GCC unroll 4
-      for (Index k = first; k < end; ++k) {
-        used[count] = k;
-        count += bit_cast<uint32_t>(a(i, k)) != 0;
-      }
+        for (Index k = 0; k < depth; ++k) {
+          const float factor = a(top + i, first + k);
+          *end = {factor, uint32_t(k * b.stride)};
+          end += bit_cast<uint32_t>(factor) << 1 != 0;
+        }
       const bool add = s.add || first > 0;
-      if (add && count == 0) continue;
-      for_each_tile<8, 1>(ceil_div(s.columns, kLanes), [&]<int, int K>(Index vector) {
-        float* const to = &c(i, vector * kLanes);
-        Vec<kLanes> total[K];
-        for (int k = 0; k < K; ++k) total[k] = add ? load<kLanes>(to + k * kLanes) : Vec<kLanes>{};
-        for (int n = 0; n < count; ++n)
-          for (int k = 0; k < K; ++k)
-            total[k] += a(i, used[n]) * load<kLanes>(&b(used[n], (vector + k) * kLanes));
-        for (int k = 0; k < K; ++k) store(to + k * kLanes, total[k]);
+      for_each_tile<kVectors, 1>(vectors, [&]<int, int K>(Index vector) {
+        const float* const from = &b(first, vector * kLanes);
+        const Entry* entry = entries;
+        for (Index i = 0; i < rows; ++i) {
+          upcoming.fetch(lines);
+          if (add && entry == ends[i]) continue;
+          float* const to = &c(top + i, vector * kLanes);
+          Vec<kLanes> total[K];
+          for (int k = 0; k < K; ++k) total[k] = add ? load<kLanes>(to + k * kLanes) : Vec<kLanes>{};
+          for (; entry < ends[i]; ++entry)
+            for (int k = 0; k < K; ++k)
+              total[k] += entry->factor * load<kLanes>(from + entry->offset + k * kLanes);
+          for (int k = 0; k < K; ++k) store(to + k * kLanes, total[k]);
+        }
       });
     }
 }

@@ -139,14 +139,13 @@ struct Exponential {
 
   TRUSTGTN_INLINE explicit Exponential(V x) {
     constexpr float kRound = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
-    const auto underflows = x < -87.f;
-    x = underflows ? V{} : x;
+    // Fitted to e^r - 1 for |r| < ln(2) / 2, to a relative 3e-8.
+    constexpr float kC3 = 0.16666542f, kC4 = 0.041666733f, kC5 = 0.008366683f, kC6 = 0.001390943f;
     const V shifted = x * 1.44269504f + kRound, n = shifted - kRound;
-    const V r = x - n * 0.693359375f + n * 2.12194440e-4f;  // ln 2 in two pieces
-    const V series =
-        0.5f +
-        r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720 + r * (1.f / 5040)))));
-    rest = r + r * r * series;
+    const V r = x - n * 0.693359375f + n * 2.12194440e-4f, square = r * r;  // ln 2 in two pieces
+    const V series = (0.5f + r * kC3) + square * ((kC4 + r * kC5) + square * kC6);
+    const auto underflows = x < -87.f;
+    rest = underflows ? V{} : r + square * series;
     scale = underflows ? V{} : bit_cast<V>((bit_cast<BitsOf<V>>(shifted) + 127) << 23);
   }
   TRUSTGTN_INLINE V value() const { return scale * rest + scale; }
@@ -155,7 +154,7 @@ struct Exponential {
 
 template <class V>
 TRUSTGTN_INLINE V elu(V x) {
-  return x > 0 ? x : Exponential(x > 0 ? V{} : x).minus_one();
+  return x > 0 ? x : Exponential(x).minus_one();
 }
 
 // Covers [0, size) with tiles of K vectors of W lanes, widest first: body<W, K>(offset).

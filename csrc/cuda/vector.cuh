@@ -3,6 +3,7 @@
 
 #include <cuda_bf16.h>
 
+#include <cmath>
 #include <cstdint>
 
 #define TRUSTGTN_INLINE __device__ __forceinline__
@@ -68,6 +69,18 @@ template <int W>
 TRUSTGTN_INLINE Vec<W> exponential(Vec<W> x) {
   for (float& lane : x.lanes) lane = __expf(lane);
   return x;
+}
+
+template <int W>
+TRUSTGTN_INLINE Vec<W> square_root(Vec<W> x) {
+  for (float& lane : x.lanes) lane = lane > 0 && lane < INFINITY ? lane * rsqrtf(lane) : lane;
+  return x;
+}
+
+template <int W>
+TRUSTGTN_INLINE Vec<W> quotient(Vec<W> a, Vec<W> b) {
+  for (int k = 0; k < W; ++k) a[k] = __fdividef(a[k], b[k]);
+  return a;
 }
 
 // Near 0, where e^x - 1 would lose its digits, a series takes its place.

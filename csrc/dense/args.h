@@ -17,6 +17,17 @@ struct PairEnds {
   const int64_t *source, *target;
 };
 
+struct AdamSettings {
+  const float *rate, *step;
+  float rest1, rest2;  // 1 - beta
+  float log_beta1, log_beta2, eps, decay;
+  bool decoupled;
+};
+
+struct AdamState {
+  float *parameter, *mean, *square;
+};
+
 struct LinearShape {
   int64_t rows, inputs, outputs;
   int64_t mixed_width;     // D of a channel of the input, or 0 with no `y`
@@ -49,6 +60,10 @@ struct LinearBackwardArgs {
   void *d_x, *d_y, *d_ends;
   float *d_weight, *d_bias, *d_score;
   float* room;  // as many numbers as `linear_room` asks for
+
+  // If x is a parameter with this state, it takes its step in place of a gradient.
+  AdamState state;
+  AdamSettings adam;
 };
 
 struct PairSumArgs {
@@ -93,19 +108,16 @@ struct HopWeightArgs {
 };
 
 struct AdamTensor {
-  float *parameter, *mean, *square;
+  AdamState state;
   const float* grad;
   int64_t size;
 };
 
 struct AdamArgs {
   static constexpr int kMaxTensors = 48;
+  AdamSettings settings;
   AdamTensor tensors[kMaxTensors];
   int count;
-  const float *rate, *step;
-  double beta1, beta2;
-  float eps, decay;
-  bool decoupled;
 };
 
 // One device's kernels. A Queue is the CPU's number of threads, or a CUDA stream.

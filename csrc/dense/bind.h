@@ -1,12 +1,29 @@
 // The dense kernels' Python keywords.
 #pragma once
 
+#include <cmath>
+
 #include "common/bind.h"
 #include "dense/args.h"
 
 namespace trustgtn {
 
 inline PairEnds pair_ends(const Fields& f) { return {f["nodes"], f["source"], f["target"]}; }
+
+inline AdamSettings adam_settings(const Fields& f) {
+  const double beta1 = f["beta1"], beta2 = f["beta2"];
+  return {.rate = f["lr"],
+          .step = f["step"],
+          .rest1 = float(1 - beta1),
+          .rest2 = float(1 - beta2),
+          .log_beta1 = float(std::log(beta1)),
+          .log_beta2 = float(std::log(beta2)),
+          .eps = f["eps"],
+          .decay = f["weight_decay"],
+          .decoupled = f["decoupled_weight_decay"]};
+}
+
+inline AdamState adam_state(const py::tuple& t) { return {Field{t[0]}, Field{t[1]}, Field{t[2]}}; }
 
 inline LinearShape linear_shape(const Fields& f) {
   return {.rows = f["rows"],
@@ -38,6 +55,7 @@ inline LinearArgs linear_args(const Fields& f) {
 }
 
 inline LinearBackwardArgs linear_backward_args(const Fields& f) {
+  const py::object state = f["state"].value;
   return {.forward = linear_args(f),
           .grad = f["grad"],
           .other_grad = f["other_grad"],
@@ -47,7 +65,9 @@ inline LinearBackwardArgs linear_backward_args(const Fields& f) {
           .d_weight = f["d_weight"],
           .d_bias = f["d_bias"],
           .d_score = f["d_score"],
-          .room = f["room"]};
+          .room = f["room"],
+          .state = state.is_none() ? AdamState{} : adam_state(state),
+          .adam = state.is_none() ? AdamSettings{} : adam_settings(f)};
 }
 
 inline PairSumArgs pair_sum_args(const Fields& f) {
@@ -97,20 +117,11 @@ inline HopWeightArgs hop_weight_args(const Fields& f) {
 }
 
 inline AdamArgs adam_args(const Fields& f) {
-  AdamArgs a{.tensors = {},
-             .count = 0,
-             .rate = f["rate"],
-             .step = f["step"],
-             .beta1 = f["beta1"],
-             .beta2 = f["beta2"],
-             .eps = f["eps"],
-             .decay = f["decay"],
-             .decoupled = f["decoupled"]};
+  AdamArgs a{.settings = adam_settings(f), .tensors = {}, .count = 0};
   for (const py::handle item : f["tensors"].value) {
     if (a.count == AdamArgs::kMaxTensors) throw py::value_error("too many tensors for one launch");
     const auto t = item.cast<py::tuple>();
-    a.tensors[a.count++] = {Field{t[0]}, Field{t[1]}, Field{t[2]}, Field{t[3]},
-                            Field{t[0].attr("numel")()}};
+    a.tensors[a.count++] = {adam_state(t), Field{t[3]}, Field{t[0].attr("numel")()}};
   }
   return a;
 }

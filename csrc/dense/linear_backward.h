@@ -4,6 +4,7 @@
 // slots in order.
 #pragma once
 
+#include "dense/adam.h"
 #include "dense/linear.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {
@@ -36,8 +37,11 @@ struct LinearBackward : LinearStages<In, T> {
     float* const sums = g.room + part * slot.size;
     const Matrix<> d_weight{sums + slice.at * (s.transposed ? slot.stride : 1), Index(slot.stride)};
     const int64_t seed = a.seed ? *a.seed : 0;
+    const bool to_input = g.d_x || g.state.parameter;
+    // Dropout leaves zeros in the gradient.
+    const bool dropped = a.dropout > 0.4f && !s.transposed;
 
-    if (g.d_x) this->read_weight(weight, slice, true);
+    if (to_input) this->read_weight(weight, slice, true);
     bool started = false;
     tiling.for_each_tile(part, s.rows, [&](int64_t first, Index count, Index next) {
       this->read_input(input, first, count, slice);
@@ -54,23 +58,29 @@ struct LinearBackward : LinearStages<In, T> {
                              .columns = s.transposed ? outputs : slice.size,
                              .depth = count,
                              .add = started,
-                             .sparse = this->sparse(input, count, slice)},
+                             .sparse = dropped || this->sparse(input, count, slice)},
                             upcoming);
       started = true;
-      if (g.d_x)
-        product<Base::kExact>(d_input, grad, weight,
-                              {.rows = count, .columns = slice.size, .depth = Index(s.outputs)},
-                              upcoming);
+      if (to_input)
+        product<Base::kExact>(
+            d_input, grad, weight,
+            {.rows = count, .columns = slice.size, .depth = Index(s.outputs), .sparse = dropped},
+            upcoming);
       barrier();
-      if (!g.d_x) return;
-      for_each_row(count, [&](Index i) { finish(first + i, slice, input.row(i), d_input.row(i)); });
-      if (a.y) barrier();  // the next tile overwrites the input
+      if (g.state.parameter) step_input(first, count, slice, input, d_input);
+      for_each_row(g.d_x ? count : 0,
+                   [&](Index i) { finish(first + i, slice, input.row(i), d_input.row(i)); });
+      if (a.y || g.state.parameter) barrier();  // the next tile overwrites the input
     });
     if (a.score) write_score(sums + slot.score, d_weight);
   }
 
   TRUSTGTN_INLINE void expect(Upcoming& upcoming, int64_t first, Index count, Index next,
                               Slice slice) const {
+    for_each_row(g.state.parameter ? count : 0, [&](Index i) {
+      upcoming.add(this->input_row(g.state.mean, first + i, slice), slice.size);
+      upcoming.add(this->input_row(g.state.square, first + i, slice), slice.size);
+    });
     this->expect_input(upcoming, first + count, next, slice);
     const auto expect_rows = [&](const void* rows) {
       for_each_row(rows ? next : 0, [&](Index i) {
@@ -131,6 +141,17 @@ struct LinearBackward : LinearStages<In, T> {
         TRUSTGTN_UNROLL(8)
         for (Index i = 0; i < count; ++i) total += load<W>(grad.row(i) + d);
         store(d_bias + d, before + total);
+      });
+    });
+  }
+
+  TRUSTGTN_INLINE void step_input(int64_t first, Index count, Slice slice, Matrix<> input,
+                                  Matrix<> d_input) const {
+    const AdamStep step(g.adam);
+    for_each_row(count, [&](Index i) {
+      const int64_t at = (first + i) * a.shape.inputs + slice.at;
+      for_each_vector(slice.size, a.shape.inputs, [&]<int W>(Index d) {
+        step.apply<W>(g.state, at + d, load<W>(input.row(i) + d), load<W>(d_input.row(i) + d));
       });
     });
   }

@@ -20,6 +20,7 @@ from tests.ops import test_gpu_schedules, test_pitfalls, test_spmm
 from tests.ops.samples import sample, two_stars
 from tests.ops.test_dense import (  # noqa: F401
     Kernels,
+    test_a_backward_that_steps_its_input,
     test_a_row_depends_on_itself_alone,
     test_adam_is_that_of_pytorch,
     test_cross_entropy,

@@ -25,6 +25,9 @@
 
 using std::max;
 
+inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
+inline float __fdividef(float a, float b) { return a / b; }
+
 struct dim3 {
   unsigned x, y, z;
 };

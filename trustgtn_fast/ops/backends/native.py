@@ -7,6 +7,7 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Gradients, Launch, Operands
 from trustgtn_fast.ops.plan import Plan, Side, num_slots
+from trustgtn_fast.ops.recycling import new_rows
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16)  # in the order of C++'s DType
 
@@ -25,7 +26,7 @@ def buffer(tensor: Tensor | None) -> Tensor | None:
 def spmm(launch: Launch, side: Side, rows: int, operands: Operands, **arguments: Any) -> Tensor:
     x = operands.x
     _, channels, width = x.shape
-    out = x.new_empty(rows, channels, width)
+    out = new_rows(x, rows, channels, width)
     launch(
         "spmm",
         side=side,
@@ -77,7 +78,7 @@ def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: T
     sources, channels, width = operands.x.shape
     weight = operands.relation_weight
     gated = operands.gate_weight is not None
-    d_score = weight.new_empty(plan.position.shape[0] if gated else 0, channels)
+    d_score = new_rows(weight, plan.position.shape[0] if gated else 0, channels)
     sums = parts * weight.numel()
     d_relation = weight.new_empty(sums * (width // 2 + 2))
     d_x = spmm(

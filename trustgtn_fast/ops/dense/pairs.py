@@ -10,6 +10,7 @@ from trustgtn_fast.ops.backends import Launch
 from trustgtn_fast.ops.backends.native import DTYPES, buffer
 from trustgtn_fast.ops.dense.fusing import kernels
 from trustgtn_fast.ops.library import refuse_second_derivative
+from trustgtn_fast.ops.recycling import new_rows
 
 
 class Pairs(NamedTuple):
@@ -57,7 +58,7 @@ def nodes_gradient(launch: Launch, pairs: Pairs, nodes: int, grad: Tensor) -> Te
         grad = grad.float()  # it adds up in the result
     elif pairs.order is None:
         pairs = pairs.grouped(nodes)
-    out = grad.new_empty(nodes, 2, grad.shape[1])
+    out = new_rows(grad, nodes, 2, grad.shape[1])
     launch(
         "pair_sum_backward",
         **_sizes(grad),
