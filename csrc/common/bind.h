@@ -70,18 +70,42 @@ inline SpmmArgs spmm_args(const Fields& f) {
           .slots = f["slots"],
           .x = f["x"],
           .d_score = f["d_score"],
-          .d_relation = f["d_relation"],
           .parts = f["parts"]};
 }
 
-inline RowSumArgs row_sum_args(const Fields& f) {
-  return {.side = f.side(),
-          .channels = f["channels"],
-          .values = f["values"],
-          .position = f["position"],
-          .out = f["out"],
-          .slots = f["slots"]};
+inline Sums sums(const Field& pair) {
+  if (pair.value.is_none()) return {};
+  const auto tensors = pair.value.cast<py::tuple>();
+  return {.out = Field{tensors[0]}, .slots = Field{tensors[1]}};
 }
+
+inline ByRelation by_relation(const Field& side) {
+  if (side.value.is_none()) return {};
+  const auto field = [&](const char* name) { return Field{side.value.attr(name)}; };
+  const auto rows = [&](const char* name) { return Field{side.value.attr(name).attr("size")(0)}; };
+  return {.chunks = field("chunks"),
+          .hubs = field("hubs"),
+          .edges = field("edges"),
+          .num_chunks = rows("chunks"),
+          .num_hubs = rows("hubs")};
+}
+
+inline GradientArgs gradient_args(const Fields& f) {
+  return {.by_target = f.side("by_target"),
+          .position = f["position"],
+          .by_relation = by_relation(f["by_relation"]),
+          .d_source_score = sums(f["d_source_score"]),
+          .d_target_score = sums(f["d_target_score"]),
+          .d_relation_weight = sums(f["d_relation_weight"]),
+          .d_gate_weight = sums(f["d_gate_weight"]),
+          .d_phase = sums(f["d_phase"])};
+}
+
+inline RotationArgs rotation_args(const Fields& f) {
+  return {.size = f["size"], .half = f["half"], .phase = f["phase"], .out = f["out"]};
+}
+
+inline BackwardArgs backward_args(const Fields& f) { return {spmm_args(f), gradient_args(f)}; }
 
 inline ChainArgs chain_args(const Fields& f) {
   return {.offsets = f["offsets"],

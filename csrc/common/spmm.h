@@ -44,10 +44,46 @@ struct SpmmArgs {
   // The backward only: `x` is null in the forward.
   const void* x;
   float* d_score;  // [edges, C]: the gradient of the sum of an edge's two scores
-  // Each part of the work's share of the gradients of phase, relation_weight and gate_weight:
-  // parts * R * C * (D / 2 + 2) numbers, in the backend's own order. The kernel fills them all.
-  float* d_relation;
-  int64_t parts;
+  int64_t parts;   // of the work; in the backward, each sums the relations' gradients in a table
+};
+
+struct Edge {
+  int32_t source, target, place;  // in the side by source
+};
+
+// The edges in chunks whose rows are relations. Only a GPU's plan has them.
+struct ByRelation {
+  const Chunk* chunks;
+  const Hub* hubs;
+  const Edge* edges;
+  int64_t num_chunks, num_hubs;
+};
+
+// A sum for each row, and the slots of the chunks of hubs. Null where the operand is absent.
+struct Sums {
+  float *out, *slots;
+};
+
+// What the backward needs beyond its pass over the side by source.
+struct GradientArgs {
+  Side by_target;
+  const int32_t* position;
+  ByRelation by_relation;
+  Sums d_source_score, d_target_score;
+  // With tables these have a slot for each part and relation; without, by_relation's slots.
+  Sums d_relation_weight, d_gate_weight, d_phase;
+};
+
+struct BackwardArgs {
+  SpmmArgs pass;
+  GradientArgs gradients;
+};
+
+// SpmmArgs::rotation, from the `size` phases.
+struct RotationArgs {
+  int64_t size, half;
+  const float* phase;
+  float* out;
 };
 
 // out[row, c] = the sum of values[position[e], c] over the row's edges e.

@@ -5,11 +5,11 @@
 #include "cpu/chains.h"
 #include "cpu/product.h"
 #include "cpu/scatter.h"
-#include "cpu/spmm.h"
+#include "cpu/passes.h"
 #include "dense/kernels.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-const Kernels kernels = {spmm, row_sum, chains, kDense};
+const Kernels kernels = {forward, backward, rotation, chains, kDense};
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

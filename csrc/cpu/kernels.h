@@ -8,8 +8,9 @@
 namespace trustgtn {
 
 struct Kernels {
-  void (*spmm)(const SpmmArgs&, int threads);
-  void (*row_sum)(const RowSumArgs&, int threads);
+  void (*forward)(const SpmmArgs&, int threads);
+  void (*backward)(const BackwardArgs&, int threads);
+  void (*rotation)(const RotationArgs&, int threads);
   void (*chains)(const ChainArgs&, int threads);
   DenseKernels<int> dense;
 };

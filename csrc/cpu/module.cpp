@@ -15,8 +15,9 @@ const auto bind = [](auto kernel, auto read) {
 
 void add_instruction_set(py::module_& parent, const char* name, const Kernels& kernels) {
   py::module_ module = parent.def_submodule(name);
-  module.def("spmm", bind(kernels.spmm, spmm_args))
-      .def("row_sum", bind(kernels.row_sum, row_sum_args))
+  module.def("forward", bind(kernels.forward, spmm_args))
+      .def("backward", bind(kernels.backward, backward_args))
+      .def("rotation", bind(kernels.rotation, rotation_args))
       .def("chains", bind(kernels.chains, chain_args));
   add_dense_kernels(module, kernels.dense, bind);
   parent.attr("instruction_sets")[name] = module;

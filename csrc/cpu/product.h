@@ -47,13 +47,6 @@ class Upcoming {
   Index lines = 0;
 };
 
-TRUSTGTN_INLINE bool is_sparse(Matrix<> tile, Index rows, Index columns) {
-  Vec<kLanes, int32_t> used{};
-  for (Index i = 0; i < rows; ++i)
-    for (Index d = 0; d < columns; d += kLanes) used -= load<kLanes>(tile.row(i) + d) != 0;
-  return 4 * sum_lanes(__builtin_convertvector(used, Vec<kLanes>)) < rows * columns;
-}
-
 // R rows of K vectors of c, in registers.
 template <int R, int K, class A>
 TRUSTGTN_INLINE void multiply_tile(Matrix<> c, A a, Matrix<> b, Index depth, bool add) {
@@ -134,10 +127,29 @@ void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming
     }
 }
 
+// Judges by a few rows of `a` as it is stored. Zeros are common: most kinds of chain do not occur
+// for a pair, and ReLU and dropout leave them in gradients.
+template <bool Transposed>
+TRUSTGTN_INLINE bool repays_skipping_zeros(Matrix<Transposed> a, ProductShape<Index> s) {
+  constexpr float kListing = 3.5f, kAdding = 1.5f;  // in dense products of a number and a vector
+  const Index vectors = ceil_div(s.columns, kLanes);
+  if (vectors < 2 * kListing) return false;
+  const Index rows = Transposed ? s.depth : s.rows, columns = Transposed ? s.rows : s.depth;
+  Vec<kLanes, int32_t> used{};
+  for (Index i = 0; i < rows; i += 8)
+    for (Index d = 0; d < columns; d += kLanes) used -= load<kLanes>(a.row(i) + d) != 0;
+  const float share =
+      sum_lanes(__builtin_convertvector(used, Vec<kLanes>)) / (ceil_div(rows, 8) * columns);
+  return kListing + kAdding * share * vectors < vectors;
+}
+
 template <bool Exact, class A>
 TRUSTGTN_INLINE void product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s,
                              Upcoming& upcoming) {
-  s.sparse ? sparse_product(c, a, b, s, upcoming) : dense_product(c, a, b, s, upcoming);
+  if (repays_skipping_zeros(a, s))
+    sparse_product(c, a, b, s, upcoming);
+  else
+    dense_product(c, a, b, s, upcoming);
 }
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

@@ -63,8 +63,7 @@ struct Tile {
 
 // One part's sums for the relations' gradients.
 struct RelationSums {
-  float* phase;    // [R, C, D / 2]
-  float* weights;  // [R, C, 2]: relation_weight's and gate_weight's
+  float *weight, *gate, *phase;
 };
 
 template <class T, bool Backward>
@@ -219,12 +218,11 @@ class Block {
         } while (++n < end && relation[n] == r);
 
         if constexpr (Backward) {
-          sums.weights[(r * C + c) * 2] += sum_lanes(d_relation_weight);
-          sums.weights[(r * C + c) * 2 + 1] += sum_lanes(d_gate_weight);
-          float* const d_phase = sums.phase + (r * C + c) * half + at;
+          sums.weight[r * C + c] += sum_lanes(d_relation_weight);
+          if (a.gate_weight) sums.gate[r * C + c] += sum_lanes(d_gate_weight);
           if (rotations)
             for (int k = 0; k < K; ++k)
-              add_to(d_phase + k * W, run.im[k] * y.re[k] - run.re[k] * y.im[k]);
+              add_to(sums.phase + (r * C + c) * half + at + k * W, run.im[k] * y.re[k] - run.re[k] * y.im[k]);
         }
         if (rotations) run.template rotate<Backward>(rotations + r * stride, half);
         for (int k = 0; k < K; ++k) {
@@ -256,88 +254,5 @@ class Block {
       relation[kRoom];
   alignas(64) float scale[kRoom]{}, base[kRoom]{}, gate[kRoom]{}, slope[kRoom], d_gate[kRoom]{};
 };
-
-// The first chunk of one of `parts` equally costly parts. A CPU plan keeps chunks in edge order.
-inline const Chunk* part_start(const Side& side, int64_t part, int64_t parts) {
-  constexpr int64_t kRowCost = 2;  // in edges
-  const Chunk& last = side.chunks[side.num_chunks - 1];
-  const int64_t cost = last.first + last.length + kRowCost * side.num_chunks;
-  int64_t low = 0, high = side.num_chunks;
-  while (low < high) {
-    const int64_t middle = (low + high) / 2;
-    if (side.chunks[middle].first + kRowCost * middle < cost * part / parts)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return side.chunks + low;
-}
-
-template <class T>
-void join_hubs(const Side& side, const float* slots, int64_t width, T* out, int threads) {
-  for_each_range(side.num_hubs, 64, threads, [&](int64_t first, int64_t end) {
-    for (const Hub* hub = side.hubs + first; hub < side.hubs + end; ++hub)
-      for_each_tile<4>(width, [&]<int W, int K>(int64_t at) {
-        Vec<W> total[K]{};
-        for (int64_t slot = hub->first_slot; slot < hub->end_slot; ++slot)
-          for (int k = 0; k < K; ++k) total[k] += load<W>(slots + slot * width + at + k * W);
-        for (int k = 0; k < K; ++k) store(out + hub->row * width + at + k * W, total[k]);
-      });
-  });
-}
-
-template <class T>
-void spmm_as(const SpmmArgs& a, int threads) {
-  const int64_t stride = a.channels * a.width, rows = a.side.chunks[a.side.num_chunks - 1].row + 1;
-  const int64_t weights = a.relations * a.channels * 2, phases = a.relations * stride / 2;
-  prefer_huge_pages(a.out, rows * stride * sizeof(T));
-  for_each_part(a.parts, threads, [&](int64_t part) {
-    const Chunk* first = part_start(a.side, part, a.parts);
-    const Chunk* end = part_start(a.side, part + 1, a.parts);
-    if (!a.x) return Block<T, false>(a, {}).process(first, end);
-    // Parts that run at the same time get tables far apart, lest they share cache lines.
-    const int64_t table = part % threads * (a.parts / threads) + part / threads;
-    const RelationSums sums{a.d_relation + table * phases,
-                            a.d_relation + a.parts * phases + table * weights};
-    std::memset(sums.phase, 0, phases * sizeof(float));
-    std::memset(sums.weights, 0, weights * sizeof(float));
-    Block<T, true>(a, sums).process(first, end);
-  });
-  join_hubs(a.side, a.slots, stride, static_cast<T*>(a.out), threads);
-}
-
-inline void spmm(const SpmmArgs& a, int threads) {
-  switch (a.dtype) {
-    case DType::kFloat32:
-      return spmm_as<float>(a, threads);
-    case DType::kBFloat16:
-      return spmm_as<BFloat16>(a, threads);
-    case DType::kFloat16:
-      return spmm_as<Float16>(a, threads);
-  }
-}
-
-inline void row_sum(const RowSumArgs& a, int threads) {
-  constexpr int kFar = 48;  // edges between a prefetch and its use
-  const Chunk& last = a.side.chunks[a.side.num_chunks - 1];
-  const int64_t C = a.channels, parts = 4 * threads, edges = last.first + last.length;
-  for_each_part(parts, threads, [&](int64_t part) {
-    const Chunk* end = part_start(a.side, part + 1, parts);
-    for (const Chunk* chunk = part_start(a.side, part, parts); chunk < end; ++chunk) {
-      float* out = chunk->slot < 0 ? a.out + chunk->row * C : a.slots + chunk->slot * C;
-      for_each_tile<4, 1>(C, [&]<int, int K>(int64_t c) {
-        float total[K]{};
-        for (int64_t e = chunk->first; e < chunk->first + chunk->length; ++e) {
-          if (a.position && e + kFar < edges)
-            __builtin_prefetch(a.values + a.position[e + kFar] * C);
-          for (int k = 0; k < K; ++k)
-            total[k] += a.values[(a.position ? a.position[e] : e) * C + c + k];
-        }
-        for (int k = 0; k < K; ++k) out[c + k] = total[k];
-      });
-    }
-  });
-  join_hubs(a.side, a.slots, C, a.out, threads);
-}
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

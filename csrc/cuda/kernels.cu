@@ -140,7 +140,9 @@ void forward(const SpmmArgs& a, cudaStream_t stream) {
   join(joins, stream);
 }
 
-void backward(const SpmmArgs& a, const GradientArgs& g, cudaStream_t stream) {
+void backward(const BackwardArgs& args, cudaStream_t stream) {
+  const SpmmArgs& a = args.pass;
+  const GradientArgs& g = args.gradients;
   const int64_t C = a.channels;
   spmm<true>(a, g, stream);
   if (!a.parts) relation_gradient(a, g, stream);

@@ -12,40 +12,27 @@
 
 namespace trustgtn::gpu {
 
-struct Edge {
-  int32_t source, target, place;  // in the side by source
+// `sort_edges` fills `totals`, by which the host makes the results for `write_plan`.
+struct PlanArgs {
+  int64_t edges, sources, targets, relations;
+  int64_t limit, relation_limit;  // on a chunk's length, which is below 512
+  const int64_t *source, *target, *relation;
+  void* room;       // as many bytes as `plan_room` asks for
+  int32_t* totals;  // each grouping's chunks and hubs, and whether an index is out of range
+
+  struct Grouping {
+    Chunk* chunks;
+    Hub* hubs;
+    int32_t *neighbor, *relation, *order;
+  } out[3];
+  int32_t* position;
+  Edge* by_relation;
+  int64_t chunks;
 };
 
-// The edges in chunks whose rows are relations.
-struct ByRelation {
-  const Chunk* chunks;
-  const Hub* hubs;
-  const Edge* edges;
-  int64_t num_chunks, num_hubs;
-};
-
-// A sum for each row, and the slots of the chunks of hubs. Null where the operand is absent.
-struct Sums {
-  float *out, *slots;
-};
-
-// What the backward needs beyond its pass over the side by source. It finishes every gradient
-// itself, since on a small graph each further launch would show, and so has no use for d_relation.
-struct GradientArgs {
-  Side by_target;
-  const int32_t* position;
-  ByRelation by_relation;
-  Sums d_source_score, d_target_score;
-  // With tables these have a slot for each part and relation; without, by_relation's slots.
-  Sums d_relation_weight, d_gate_weight, d_phase;
-};
-
-// SpmmArgs::rotation, from the `size` phases.
-struct RotationArgs {
-  int64_t size, half;
-  const float* phase;
-  float* out;
-};
+int64_t plan_room(const PlanArgs& args, cudaStream_t);
+void sort_edges(const PlanArgs& args, cudaStream_t stream);
+void write_plan(const PlanArgs& args, cudaStream_t stream);
 
 // SpmmArgs::parts for the backward: how many tables of the relations' sums it writes, or 0 if a
 // table does not fit in shared memory.
@@ -53,7 +40,7 @@ int64_t count_tables(int64_t chunks, int64_t relations, int64_t channels, int64_
 
 // Rows of features and `rotation` must start at a multiple of 16 bytes.
 void forward(const SpmmArgs& args, cudaStream_t stream);
-void backward(const SpmmArgs& args, const GradientArgs& gradients, cudaStream_t stream);
+void backward(const BackwardArgs& args, cudaStream_t stream);
 void rotation(const RotationArgs& args, cudaStream_t stream);
 void chains(const ChainArgs& args, cudaStream_t stream);
 

@@ -5,40 +5,30 @@
 namespace trustgtn::gpu {
 namespace {
 
-Sums sums(const Field& pair) {
-  if (pair.value.is_none()) return {};
-  const auto tensors = pair.value.cast<py::tuple>();
-  return {.out = Field{tensors[0]}, .slots = Field{tensors[1]}};
-}
-
-ByRelation by_relation(const Field& side) {
-  const auto field = [&](const char* name) { return Field{side.value.attr(name)}; };
-  const auto rows = [&](const char* name) { return Field{side.value.attr(name).attr("size")(0)}; };
-  return {.chunks = field("chunks"),
-          .hubs = field("hubs"),
-          .edges = field("edges"),
-          .num_chunks = rows("chunks"),
-          .num_hubs = rows("hubs")};
-}
-
-GradientArgs gradient_args(const Fields& f) {
-  return {.by_target = f.side("by_target"),
-          .position = f["position"],
-          .by_relation = by_relation(f["by_relation"]),
-          .d_source_score = sums(f["d_source_score"]),
-          .d_target_score = sums(f["d_target_score"]),
-          .d_relation_weight = sums(f["d_relation_weight"]),
-          .d_gate_weight = sums(f["d_gate_weight"]),
-          .d_phase = sums(f["d_phase"])};
-}
-
-RotationArgs rotation_args(const Fields& f) {
-  return {.size = f["size"], .half = f["half"], .phase = f["phase"], .out = f["out"]};
-}
-
-void spmm(const Fields& f, cudaStream_t stream) {
-  const SpmmArgs args = spmm_args(f);
-  args.x ? backward(args, gradient_args(f), stream) : forward(args, stream);
+PlanArgs plan_args(const Fields& f) {
+  PlanArgs a{.edges = f["edges"],
+             .sources = f["sources"],
+             .targets = f["targets"],
+             .relations = f["relations"],
+             .limit = f["limit"],
+             .relation_limit = f["relation_limit"],
+             .source = f["source"],
+             .target = f["target"],
+             .relation = f["relation"],
+             .room = f["room"],
+             .totals = f["totals"]};
+  const py::object plan = f["plan"].value;
+  if (plan.is_none()) return a;
+  PlanArgs::Grouping* out = a.out;
+  for (const char* name : {"by_target", "by_source", "by_relation"}) {
+    const py::object part = plan.attr(name);
+    const auto field = [&](const char* name) { return Field{py::getattr(part, name, py::none())}; };
+    *out++ = {field("chunks"), field("hubs"), field("neighbor"), field("relation"), field("order")};
+    a.chunks += py::len(part.attr("chunks"));
+  }
+  a.position = Field{plan.attr("position")};
+  a.by_relation = Field{plan.attr("by_relation").attr("edges")};
+  return a;
 }
 
 const auto bind = [](auto launcher, auto read) {
@@ -51,12 +41,15 @@ const auto bind = [](auto launcher, auto read) {
 }  // namespace
 
 PYBIND11_MODULE(_trustgtn_cuda, m) {
-  const auto unread = [](const Fields& f) { return f; };
-  m.def("spmm", bind(spmm, unread));
+  m.def("forward", bind(forward, spmm_args));
+  m.def("backward", bind(backward, backward_args));
   m.def("rotation", bind(rotation, rotation_args));
   m.def("chains", bind(chains, chain_args));
+  m.def("plan_room", bind(plan_room, plan_args));
+  m.def("sort_edges", bind(sort_edges, plan_args));
+  m.def("write_plan", bind(write_plan, plan_args));
   m.def("count_tables", count_tables);
-  m.def("probe", bind([](const Fields&, cudaStream_t) { probe(); }, unread));
+  m.def("probe", bind([](const Fields&, cudaStream_t) { probe(); }, [](const Fields& f) { return f; }));
   add_dense_kernels(m, dense_kernels(), bind);
 }
 

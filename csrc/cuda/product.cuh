@@ -24,8 +24,6 @@ struct Upcoming {
   TRUSTGTN_INLINE void add_written(const void*, Index) {}
 };
 
-TRUSTGTN_INLINE bool is_sparse(Matrix<>, Index, Index) { return false; }
-
 // A warp's tile of 16 rows and 8 N columns. In each 8 columns, a lane holds two neighbours in its
 // row and two in the row 8 below.
 template <int N>

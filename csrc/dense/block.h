@@ -15,11 +15,11 @@ struct Capacity {
   int64_t tile_rows, fewest_rows;  // the weight is sliced before a tile gets fewer
 };
 
-// c = a b, or c += a b. A sparse `a` may have its zeros skipped, which changes no bit.
+// c = a b, or c += a b.
 template <class Index>
 struct ProductShape {
   Index rows, columns, depth;
-  bool add = false, sparse = false;
+  bool add = false;
 };
 
 }  // namespace trustgtn

@@ -83,11 +83,6 @@ struct LinearStages {
       if (a.y) upcoming.add(input_row(a.y, first + i, slice), slice.size);
     });
   }
-
-  // Most kinds of chain do not occur for a given pair, so the head's input is often sparse.
-  TRUSTGTN_INLINE bool sparse(Matrix<> input, Index count, Slice slice) const {
-    return a.shape.transposed && is_sparse(input, count, slice.size);
-  }
 };
 
 template <class In, class T>
@@ -119,8 +114,7 @@ struct Linear : LinearStages<In, T> {
                               {.rows = count,
                                .columns = Index(a.shape.outputs),
                                .depth = slice.size,
-                               .add = number > 0,
-                               .sparse = this->sparse(input, count, slice)},
+                               .add = number > 0},
                               upcoming);
         barrier();
       }

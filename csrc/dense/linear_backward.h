@@ -38,8 +38,6 @@ struct LinearBackward : LinearStages<In, T> {
     const Matrix<> d_weight{sums + slice.at * (s.transposed ? slot.stride : 1), Index(slot.stride)};
     const int64_t seed = a.seed ? *a.seed : 0;
     const bool to_input = g.d_x || g.state.parameter;
-    // Dropout leaves zeros in the gradient.
-    const bool dropped = a.dropout > 0.4f && !s.transposed;
 
     if (to_input) this->read_weight(weight, slice, true);
     bool started = false;
@@ -57,14 +55,13 @@ struct LinearBackward : LinearStages<In, T> {
                             {.rows = s.transposed ? slice.size : outputs,
                              .columns = s.transposed ? outputs : slice.size,
                              .depth = count,
-                             .add = started,
-                             .sparse = dropped || this->sparse(input, count, slice)},
+                             .add = started},
                             upcoming);
       started = true;
       if (to_input)
         product<Base::kExact>(
             d_input, grad, weight,
-            {.rows = count, .columns = slice.size, .depth = Index(s.outputs), .sparse = dropped},
+            {.rows = count, .columns = slice.size, .depth = Index(s.outputs)},
             upcoming);
       barrier();
       if (g.state.parameter) step_input(first, count, slice, input, d_input);

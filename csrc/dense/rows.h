@@ -80,11 +80,15 @@ struct Norm {
   template <class T>
   TRUSTGTN_INLINE Norm(const T* y, Index width, bool normalize) {
     if (!normalize) return;
-    const float share = 1.f / width;
-    mean = share * sum_over(width, [&]<int W>(Index d) { return load<W>(y + d); });
-    const float squares = sum_over(
-        width, [&]<int W>(Index d) { return (load<W>(y + d) - mean) * (load<W>(y + d) - mean); });
-    scale = 1 / sqrtf(squares * share + 1e-5f);
+    // Counted from one of the numbers, the squares keep their digits without waiting for the mean.
+    const float share = 1.f / width, origin = load<1>(y)[0];
+    const auto shifted = [&]<int W>(Index d) { return load<W>(y + d) - origin; };
+    const float offset = share * sum_over(width, shifted);
+    const float squares = sum_over(width, [&]<int W>(Index d) {
+      return shifted.template operator()<W>(d) * shifted.template operator()<W>(d);
+    });
+    mean = origin + offset;
+    scale = 1 / sqrtf(squares * share - offset * offset + 1e-5f);
   }
 
   template <class V>

@@ -76,9 +76,9 @@ def build_extension(folder):
             [*command, *(f"-I{path}" for path in includes), "-xc++", "-c", CSRC / "cuda" / source],
             cwd=folder,
         )
-        for source in ("kernels.cu", "dense.cu", "module.cpp")
+        for source in ("kernels.cu", "dense.cu", "plan.cu", "module.cpp")
     ]
-    assert [job.wait() for job in jobs] == [0, 0, 0]
+    assert {job.wait() for job in jobs} == {0}
     subprocess.run([*command, "-shared", *folder.glob("*.o"), "-ocuda.so"], cwd=folder, check=True)
     return load(importlib.util.spec_from_file_location("_trustgtn_cuda", folder / "cuda.so"))
 
@@ -116,6 +116,7 @@ def test_the_shared_tests_that_name_their_backends(backend, device, monkeypatch)
     test_pitfalls.test_strided_inputs(backend, device)
     test_gpu_schedules.test_nan_in_a_relation_whose_edges_are_hidden(backend, device)
     test_gpu_schedules.test_many_programs_and_a_deep_hub(backend, device, monkeypatch)
+    test_gpu_schedules.test_the_kernels_build_the_same_plan(backend, device)
     for dtype in test_spmm.DTYPES:
         test_spmm.test_rows_cut_into_chunks(backend, device, dtype, monkeypatch)
 

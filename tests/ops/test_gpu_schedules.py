@@ -6,6 +6,7 @@ import torch
 from tests.ops import test_spmm
 from tests.ops.samples import interpreted, sample, two_stars
 from trustgtn_fast.ops import backends, plan
+from trustgtn_fast.ops.backends import cuda_plan
 
 pytestmark = pytest.mark.usefixtures("nan_in_empty")
 gpu_backends = pytest.mark.parametrize("backend", ["triton", "cuda"], indirect=True)
@@ -47,3 +48,18 @@ def test_triton_refuses_a_device_that_it_cannot_use(monkeypatch):
     monkeypatch.setattr(backends.load("triton"), "INTERPRETED", False)
     with pytest.raises(ValueError, match="triton backend needs tensors on a GPU"):
         sample("cpu").run("triton")
+
+
+@pytest.mark.parametrize("backend", ["cuda"], indirect=True)
+def test_the_kernels_build_the_same_plan(backend, device):
+    generator = torch.Generator().manual_seed(0)
+    for edges, *sizes in (1, 1, 1, 1), (40, 300, 2, 70), (3000, 50, 80, 3):
+        skewed = torch.rand(3, edges, generator=generator) ** 3 * torch.tensor(sizes)[:, None]
+        *ends, edge_type = skewed.int().to(device)
+        arguments = torch.stack(ends), edge_type, *sizes
+        assert cuda_plan.takes(edges, *sizes)
+        found, expected = cuda_plan.build(*arguments), plan.build(*arguments)
+        torch.testing.assert_close(found.flatten(), expected.flatten())
+        for wrong in -1, sizes[2], 2**31 - 1:
+            edge_type[-1] = wrong
+            assert cuda_plan.build(*arguments) is None

@@ -267,7 +267,7 @@ def test_nothing_of_size_edges_by_width_is_allocated(backend, device):
     edges = 400 if interpreted(backend) else 100_000
     case = sample(device, (40, 40), edges=edges, relations=1, width=64)
     phase = case.tensors.pop("phase")
-    operands = backends.Operands(*case.tensors.values(), backends.rotation_table(phase))
+    operands = backends.Operands(*case.tensors.values(), backends.load(backend).rotation(phase))
     with Largest() as largest:
         backends.load(backend).forward(case.graph.plan, operands, 40)
         backends.load(backend).backward(case.graph.plan, operands, case.grad)

@@ -105,7 +105,7 @@ def test_opcheck(backend, device, extras):
     names = "x", "relation_weight", "gate_weight", "source_score", "target_score", "phase"
     flat, tensors = case.graph.plan.flatten(), [case.tensors.get(name) for name in names]
     operators = torch.ops.trustgtn_fast
-    saved = *tensors[:-1], backends.rotation_table(tensors[-1]) if extras else None
+    saved = *tensors[:-1], backends.load(backend).rotation(tensors[-1]) if extras else None
     torch.library.opcheck(operators.relation_spmm_backward, (flat, case.grad, backend, *saved))
     tensors = [t if t is None else t.requires_grad_() for t in tensors]
     torch.library.opcheck(operators.relation_spmm, (flat, 3, backend, *tensors))

@@ -5,8 +5,11 @@ from typing import SupportsIndex
 import torch
 from torch import Tensor
 
+from trustgtn_fast.ops import backends, plan
+from trustgtn_fast.ops.backends import cuda_plan
 from trustgtn_fast.ops.checks import FLOAT_DTYPES, INDEX_DTYPES, check_tensor
-from trustgtn_fast.ops.plan import Plan, Side, build_plan
+from trustgtn_fast.ops.library import define
+from trustgtn_fast.ops.plan import Plan, Side
 
 MAX_SIZE = 2**31 - 1024  # of edges, nodes and relations: the plan's indices are int32
 
@@ -49,7 +52,7 @@ class RelationGraph:
         self.edge_weight: Tensor | None = None
         self.edge_scale: Tensor | None = None
         sizes = self.num_sources, self.num_targets, self.num_relations
-        self.plan = Plan.unflatten(build_plan(edge_index, edge_type, *sizes), weighted=False)
+        self.plan = Plan.unflatten(_build_op(edge_index, edge_type, *sizes), weighted=False)
         self._reweight(edge_weight, edge_scale)
 
     @property
@@ -127,3 +130,28 @@ def _size(name: str, value: SupportsIndex) -> int:
     if not 0 <= value <= MAX_SIZE:
         raise ValueError(f"{name} is {value:,}; it must be from 0 to {MAX_SIZE:,}")
     return value
+
+
+def _build(edge_index: Tensor, edge_type: Tensor, *sizes: int) -> list[Tensor]:
+    device, edges, built = edge_type.device, edge_type.shape[0], None
+    if backends.choose("auto", device) == "cuda" and cuda_plan.takes(edges, *sizes):
+        built = cuda_plan.build(edge_index, edge_type, *sizes)
+    built = built or plan.build(edge_index, edge_type, *sizes)  # which names a bad index
+    return [tensor for tensor in built.flatten() if tensor is not None]
+
+
+def _fake_build(edge_index: Tensor, edge_type: Tensor, *sizes: int) -> list[Tensor]:
+    unknown, edges = torch.library.get_ctx().new_dynamic_size, edge_type.shape
+    by_target, by_source = ([(unknown(), 4), (unknown(), 3), edges, edges, edges] for _ in range(2))
+    shapes = [*by_target, *by_source, edges]
+    if plan.for_gpu(edge_type.device):
+        shapes += [(unknown(), 4), (unknown(), 3), (*edges, 3)]
+    return [edge_type.new_empty(shape, dtype=torch.int32) for shape in shapes]
+
+
+_build_op = define(
+    "build_plan(Tensor edge_index, Tensor edge_type, SymInt sources, SymInt targets,"
+    " SymInt relations) -> Tensor[]",
+    _build,
+    _fake_build,
+)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from trustgtn_fast.ops.checks import check_range
-from trustgtn_fast.ops.library import define
 
 
 class Side(NamedTuple):
@@ -70,6 +69,11 @@ def schedule(device: torch.device, edges: int) -> tuple[int, bool]:
     return (32 if edges < 2**19 else 128 if edges < 2**23 else 256), True
 
 
+def relation_limit(limit: int) -> int:
+    """Nearly all chunks by relation are full, so shorter ones give as many as a side has."""
+    return (limit + 1) // 2
+
+
 def _cut(row: Tensor, rows: int, limit: int, longest_first: bool) -> tuple[Tensor, Tensor]:
     """The chunks and hubs of edges that are sorted by `row`."""
     degree = torch.bincount(row, minlength=rows)
@@ -102,18 +106,17 @@ def group_by_relation(plan: Plan, relations: int) -> ByRelation:
     source = torch.empty_like(relation).index_put_((plan.position,), plan.by_target.neighbor)
     place = relation.argsort(stable=True).int()
     edges = torch.stack([source[place], plan.by_source.neighbor[place], place], 1)
-    limit, _ = schedule(relation.device, len(relation))
-    # Nearly all these chunks are full, so shorter ones give as many as a side has.
-    return ByRelation(*_cut(relation, relations, (limit + 1) // 2, longest_first=True), edges)
+    limit = relation_limit(schedule(relation.device, len(relation))[0])
+    return ByRelation(*_cut(relation, relations, limit, longest_first=True), edges)
 
 
-def _for_gpu(device: torch.device) -> bool:
+def for_gpu(device: torch.device) -> bool:
     return schedule(device, 0)[1]
 
 
-def _build(
+def build(
     edge_index: Tensor, edge_type: Tensor, sources: int, targets: int, relations: int
-) -> list[Tensor]:
+) -> Plan:
     check_range("edge_index[0]", edge_index[0], sources)
     check_range("edge_index[1]", edge_index[1], targets)
     check_range("edge_type", edge_type, relations)
@@ -123,23 +126,6 @@ def _build(
     place = torch.empty_like(by_source.order)
     place[by_source.order] = torch.arange(len(place), dtype=place.dtype, device=place.device)
     plan = Plan(by_target, by_source, place.index_select(0, by_target.order))
-    if _for_gpu(edge_type.device):
+    if for_gpu(edge_type.device):
         plan = plan._replace(by_relation=group_by_relation(plan, relations))
-    return [tensor for tensor in plan.flatten() if tensor is not None]
-
-
-def _fake_build(edge_index: Tensor, edge_type: Tensor, *sizes: int) -> list[Tensor]:
-    unknown, edges = torch.library.get_ctx().new_dynamic_size, edge_type.shape
-    by_target, by_source = ([(unknown(), 4), (unknown(), 3), edges, edges, edges] for _ in range(2))
-    shapes = [*by_target, *by_source, edges]
-    if _for_gpu(edge_type.device):
-        shapes += [(unknown(), 4), (unknown(), 3), (*edges, 3)]
-    return [edge_type.new_empty(shape, dtype=torch.int32) for shape in shapes]
-
-
-build_plan = define(
-    "build_plan(Tensor edge_index, Tensor edge_type, SymInt sources, SymInt targets,"
-    " SymInt relations) -> Tensor[]",
-    _build,
-    _fake_build,
-)
+    return plan

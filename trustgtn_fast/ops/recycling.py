@@ -5,16 +5,15 @@ step on a large graph. A GPU needs none of this, as PyTorch caches its memory.
 """
 
 import math
-import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 
-LEAST_BYTES = 2**23  # malloc reuses smaller ones by itself
+LEAST_BYTES = 2**20
 
 _active: ContextVar["Recycler | None"] = ContextVar("recycler", default=None)
 
@@ -23,7 +22,7 @@ class Recycler:
     """Keeps the buffers that `new_rows` gave out while it was active, for as long as it lives."""
 
     def __init__(self) -> None:
-        self.idle: dict[int, list[Tensor]] = defaultdict(list)  # by size
+        self.storages: dict[int, list[UntypedStorage]] = defaultdict(list)  # by size
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -33,12 +32,14 @@ class Recycler:
         finally:
             _active.reset(token)
 
-    def take(self, size: int) -> memoryview:
-        idle = self.idle[size]
-        buffer = idle.pop() if idle else torch.empty(size, dtype=torch.uint8, device="cpu")
-        loan = buffer.numpy().data
-        weakref.finalize(loan, idle.append, buffer).atexit = False
-        return loan
+    def take(self, size: int) -> UntypedStorage:
+        """The idle one that was taken last, since it may still be in the cache."""
+        storages = self.storages[size]
+        idle = (i for i, s in enumerate(storages) if torch._C._storage_Use_Count(s._cdata) == 1)
+        place = next(idle, None)
+        storage = UntypedStorage(size, device="cpu") if place is None else storages.pop(place)
+        storages.insert(0, storage)
+        return storage
 
 
 def new_rows(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
@@ -46,5 +47,5 @@ def new_rows(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Ten
     dtype, recycler = dtype or like.dtype, _active.get()
     if recycler is None or not like.is_cpu or math.prod(shape) * dtype.itemsize < LEAST_BYTES:
         return like.new_empty(shape, dtype=dtype)
-    loan = recycler.take(math.prod(shape) * dtype.itemsize)
-    return torch.frombuffer(loan, dtype=dtype).resize_(shape)
+    storage = recycler.take(math.prod(shape) * dtype.itemsize)
+    return like.new_empty(0, dtype=dtype).set_(storage, 0, shape)

@@ -62,8 +62,18 @@ def relation_spmm(
 
     odd = x.shape[2] % 2  # the kernels take D as two halves
     tensors = [F.pad(x, (0, 1)) if odd else x, *(t if t is None else t.float() for t in small)]
-    out, _ = _forward_op(graph.plan.flatten(), graph.num_targets, backend, *tensors)
+    if _is_traced(x):
+        out, _ = _forward_op(graph.plan.flatten(), graph.num_targets, backend, *tensors)
+    else:  # the dispatcher takes longer than a GPU's kernels do on a small graph
+        out, _ = RelationSpmmFunction.apply(graph.plan, graph.num_targets, backend, *tensors)
     return out[..., :-1].contiguous() if odd else out
+
+
+def _is_traced(x: Tensor) -> bool:
+    """Whether the compiler, a dispatch mode or a tensor subclass must see the operator."""
+    if torch.compiler.is_compiling():
+        return True
+    return type(x) not in (Tensor, torch.nn.Parameter) or torch._C._len_torch_dispatch_stack() > 0
 
 
 def _check(
@@ -96,6 +106,11 @@ def _check(
         check_tensor("phase", phase, (relations, channels, width // 2), FLOAT_DTYPES, device)
 
 
+def _plan(plan: Plan | list[Tensor | None]) -> Plan:
+    """It is a list where it has come through the dispatcher."""
+    return plan if isinstance(plan, Plan) else Plan.unflatten(plan)
+
+
 def _operands(*tensors: Any) -> Operands:
     return Operands._make(t if t is None else t.contiguous() for t in tensors)
 
@@ -105,7 +120,7 @@ def _forward(plan: Any, targets: int, backend: str, *tensors: Any) -> tuple[Tens
     *others, phase = tensors
     fused = backends.load(backends.choose(backend, others[0].device))
     rotation = None if phase is None else fused.rotation(phase.contiguous())
-    out = fused.forward(Plan.unflatten(plan), _operands(*others, rotation), targets)
+    out = fused.forward(_plan(plan), _operands(*others, rotation), targets)
     return out, others[1].new_empty(0) if rotation is None else rotation
 
 
@@ -117,15 +132,8 @@ def _fake_forward(plan: Any, targets: int, backend: str, *tensors: Any) -> tuple
 
 def _backward(plan: Any, grad: Tensor, backend: str, *tensors: Any) -> list[Tensor]:
     fused = backends.load(backends.choose(backend, grad.device))
-    gradients = fused.backward(Plan.unflatten(plan), _operands(*tensors), grad.contiguous())
-    # An operator's results may not share memory, as slices of one table of sums would.
-    return [
-        g
-        if g.untyped_storage().nbytes() == g.nbytes
-        else g.clone(memory_format=torch.contiguous_format)
-        for g, tensor in zip(gradients, tensors, strict=True)
-        if g is not None and tensor is not None
-    ]
+    gradients = fused.backward(_plan(plan), _operands(*tensors), grad.contiguous())
+    return [gradient for gradient in gradients if gradient is not None]
 
 
 def _fake_backward(plan: Any, grad: Tensor, backend: str, *tensors: Any) -> list[Tensor]:
@@ -144,7 +152,8 @@ _forward_op = define(
     _fake_forward,
 )
 _backward_op = define(
-    f"relation_spmm_backward(Tensor?[] plan, Tensor grad, {_TENSORS}, Tensor? rotation) -> Tensor[]",
+    f"relation_spmm_backward(Tensor?[] plan, Tensor grad, {_TENSORS}, Tensor? rotation)"
+    " -> Tensor[]",
     _backward,
     _fake_backward,
 )
@@ -153,8 +162,9 @@ _backward_op = define(
 class RelationSpmmFunction(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: Any, targets: int, backend: str, *tensors: Any) -> Any:
+        forward = _forward if isinstance(plan, Plan) else _forward_op
         with torch._C._AutoDispatchBelowAutograd():
-            out, rotation = _forward_op(plan, targets, backend, *tensors)
+            out, rotation = forward(plan, targets, backend, *tensors)
         *others, phase = tensors
         ctx.plan, ctx.backend = plan, backend
         ctx.save_for_backward(*others, None if phase is None else rotation)
@@ -166,9 +176,8 @@ class RelationSpmmFunction(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
         refuse_second_derivative("relation_spmm")
         tensors = ctx.saved_tensors
-        gradients = iter(
-            () if grad is None else _backward_op(ctx.plan, grad, ctx.backend, *tensors)
-        )
+        backward = _backward if isinstance(ctx.plan, Plan) else _backward_op
+        gradients = iter(() if grad is None else backward(ctx.plan, grad, ctx.backend, *tensors))
         return None, None, None, *(t if t is None else next(gradients, None) for t in tensors)
 
 

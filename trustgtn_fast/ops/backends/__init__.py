@@ -25,7 +25,7 @@ class Operands(NamedTuple):
 
 
 class Gradients(NamedTuple):
-    """Those of absent operands are ignored."""
+    """None for absent operands. No two share memory."""
 
     x: Tensor
     relation_weight: Tensor
@@ -113,12 +113,3 @@ def works(name: str) -> bool:
 
 def load_native(name: str) -> Native:
     return cast(Native, load(name))
-
-
-def rotation_table(phase: Tensor) -> Tensor:
-    """`Operands.rotation`."""
-    table = phase.new_empty(*phase.shape[:2], 2 * phase.shape[2])
-    cos, sin = table.chunk(2, dim=2)
-    torch.cos(phase, out=cos)
-    torch.sin(phase, out=sin)
-    return table

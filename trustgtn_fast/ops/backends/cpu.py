@@ -6,7 +6,7 @@ from typing import Any
 import torch  # before the extension, so that both use torch's OpenMP runtime
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Launch, Operands, native, rotation_table
+from trustgtn_fast.ops.backends import Gradients, Launch, Operands, native
 from trustgtn_fast.ops.plan import Plan
 
 import _trustgtn_cpu  # isort: skip
@@ -14,9 +14,6 @@ import _trustgtn_cpu  # isort: skip
 DEVICE = "cpu"
 INSTRUCTION_SETS: dict[str, Any] = _trustgtn_cpu.instruction_sets  # this CPU's, slowest first
 instruction_set = os.environ.get("TRUSTGTN_ISA") or list(INSTRUCTION_SETS)[-1]
-rotation = rotation_table
-
-_launch = Launch("cpu", torch.device("cpu"))
 
 
 def status() -> str:
@@ -42,16 +39,24 @@ def _parts(plan: Plan, operands: Operands) -> int:
     below a number per edge.
     """
     x = operands.x
-    if not x.is_cpu:
-        raise ValueError(f"the cpu backend needs tensors on the CPU, but x is on {x.device}")
     edges, table = plan.position.shape[0], operands.relation_weight.numel() * x.shape[2]
     threads = torch.get_num_threads()
     return threads * max(1, edges // (threads * max(4096, table)))
 
 
+def _launcher(x: Tensor) -> Launch:
+    if not x.is_cpu:
+        raise ValueError(f"the cpu backend needs tensors on the CPU, but x is on {x.device}")
+    return Launch("cpu", x.device)
+
+
+def rotation(phase: Tensor) -> Tensor:
+    return native.rotation(_launcher(phase), phase)
+
+
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
-    return native.forward(_launch, _parts(plan, operands), plan, operands, targets)
+    return native.forward(_launcher(operands.x), _parts(plan, operands), plan, operands, targets)
 
 
 def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
-    return native.backward(_launch, _parts(plan, operands), plan, operands, grad)
+    return native.backward(_launcher(grad), _parts(plan, operands), plan, operands, grad)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from trustgtn_fast.ops.backends import Gradients, Launch, Operands
+from trustgtn_fast.ops.backends.sums import new_sums, result
 from trustgtn_fast.ops.plan import Plan, Side, num_slots
 from trustgtn_fast.ops.recycling import new_rows
 
@@ -23,51 +24,44 @@ def buffer(tensor: Tensor | None) -> Tensor | None:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def spmm(launch: Launch, side: Side, rows: int, operands: Operands, **arguments: Any) -> Tensor:
-    x = operands.x
+def rotation(launch: Launch, phase: Tensor) -> Tensor:
+    relations, channels, half = phase.shape
+    out = phase.new_empty(relations, channels, 2 * half)
+    launch("rotation", size=phase.numel(), half=half, phase=phase, out=out)
+    return out
+
+
+def _pass(
+    launch: Launch, kernel: str, side: Side, rows: int, operands: Operands, **arguments: Any
+) -> Tensor:
+    x, weight = operands[:2]
     _, channels, width = x.shape
     out = new_rows(x, rows, channels, width)
     launch(
-        "spmm",
+        kernel,
         side=side,
         dtype=DTYPES.index(x.dtype),
-        relations=operands.relation_weight.shape[0],
+        relations=weight.shape[0],
         channels=channels,
         width=width,
-        relation_weight=operands.relation_weight,
+        relation_weight=weight,
         gate_weight=operands.gate_weight,
         rotation=operands.rotation,
         out=out,
-        slots=x.new_empty(num_slots(side, rows), channels, width, dtype=torch.float32),
+        slots=weight.new_empty(num_slots(side, rows), channels, width),
         **arguments,
     )
     return out
 
 
-def _row_sum(
-    launch: Launch, side: Side, rows: int, values: Tensor, position: Tensor | None
-) -> Tensor:
-    channels = values.shape[1]
-    out, slots = values.new_empty(rows, channels), values.new_empty(num_slots(side, rows), channels)
-    launch(
-        "row_sum",
-        side=side,
-        channels=channels,
-        values=values,
-        position=position,
-        out=out,
-        slots=slots,
-    )
-    return out
-
-
 def forward(launch: Launch, parts: int, plan: Plan, operands: Operands, targets: int) -> Tensor:
-    return spmm(
+    return _pass(
         launch,
+        "forward",
         plan.by_target,
         targets,
         operands,
-        gathered=operands.x,
+        gathered=buffer(operands.x),
         row_score=operands.target_score,
         neighbor_score=operands.source_score,
         parts=parts,
@@ -75,31 +69,41 @@ def forward(launch: Launch, parts: int, plan: Plan, operands: Operands, targets:
 
 
 def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
-    sources, channels, width = operands.x.shape
-    weight = operands.relation_weight
-    gated = operands.gate_weight is not None
-    d_score = new_rows(weight, plan.position.shape[0] if gated else 0, channels)
-    sums = parts * weight.numel()
-    d_relation = weight.new_empty(sums * (width // 2 + 2))
-    d_x = spmm(
+    """With no `parts`, the relations' gradients are summed by a walk over `plan.by_relation`."""
+    by_target, by_source, position, by_relation = plan
+    weight, targets = operands.relation_weight, grad.shape[0]
+    relations, (sources, channels, width) = weight.shape[0], operands.x.shape
+
+    slots = parts * relations if parts or not by_relation else num_slots(by_relation, relations)
+    per_relation = weight, relations, slots, channels
+    d_weight = new_sums(*per_relation)
+    d_phase = None if operands.rotation is None else new_sums(*per_relation, width // 2)
+    d_gate_weight = d_source = d_target = d_score = None
+    if operands.gate_weight is not None:
+        d_gate_weight = new_sums(*per_relation)
+        d_source = new_sums(weight, sources, num_slots(by_source, sources), channels)
+        d_target = new_sums(weight, targets, num_slots(by_target, targets), channels)
+        d_score = new_rows(weight, position.shape[0], channels)
+
+    d_x = _pass(
         launch,
-        plan.by_source,
+        "backward",
+        by_source,
         sources,
         operands,
-        gathered=grad,
+        gathered=buffer(grad),
         row_score=operands.source_score,
         neighbor_score=operands.target_score,
-        x=operands.x,
+        x=buffer(operands.x),
         d_score=d_score,
-        d_relation=d_relation,
         parts=parts,
+        by_target=by_target,
+        position=position,
+        by_relation=by_relation,
+        d_source_score=d_source,
+        d_target_score=d_target,
+        d_relation_weight=d_weight,
+        d_gate_weight=d_gate_weight,
+        d_phase=d_phase,
     )
-    d_source = d_target = None
-    if gated:
-        d_source = _row_sum(launch, plan.by_source, sources, d_score, None)
-        d_target = _row_sum(launch, plan.by_target, grad.shape[0], d_score, plan.position)
-    d_phase, d_weights = (
-        table.view(parts, *weight.shape, -1).sum(0)
-        for table in d_relation.tensor_split([-2 * sums])
-    )
-    return Gradients(d_x, d_weights[..., 0], d_weights[..., 1], d_source, d_target, d_phase)
+    return Gradients(d_x, d_weight[0], *map(result, (d_gate_weight, d_source, d_target, d_phase)))

@@ -1,4 +1,4 @@
-"""The buffers into which the GPU backends sum each row of a plan."""
+"""The buffers into which the backends sum each row of a plan."""
 
 import torch
 from torch import Tensor

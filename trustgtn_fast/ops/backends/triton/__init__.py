@@ -6,7 +6,7 @@ import torch
 import triton
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands, rotation_table
+from trustgtn_fast.ops.backends import Gradients, Operands
 from trustgtn_fast.ops.backends.sums import Sums, new_sums, result
 from trustgtn_fast.ops.backends.triton import kernels
 from trustgtn_fast.ops.plan import ByRelation, Plan, Side, group_by_relation, num_slots
@@ -16,7 +16,6 @@ INTERPRETED = not isinstance(kernels.spmm_kernel, triton.JITFunction)
 TILE_FACTOR = 256 if INTERPRETED else 1
 # Left to save registers, NVIDIA's assembler delays the rows' loads until the gates are known.
 _OPTIONS = {"enable_fp_fusion": True} | ({} if torch.version.hip else {"maxnreg": 128})
-rotation = rotation_table
 
 
 def status() -> str:
@@ -25,6 +24,14 @@ def status() -> str:
     if not torch.cuda.is_available():
         raise RuntimeError("the triton backend needs a GPU, and PyTorch finds none")
     return f"Triton {triton.__version__}, {torch.cuda.get_device_name()}"
+
+
+def rotation(phase: Tensor) -> Tensor:
+    relations, channels, half = phase.shape
+    out = phase.new_empty(relations, channels, 2 * half)
+    torch.cos(phase, out=out[..., :half])
+    torch.sin(phase, out=out[..., half:])
+    return out
 
 
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:

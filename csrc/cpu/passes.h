@@ -1,0 +1,137 @@
+// The passes of relation_spmm on the CPU: how threads share cpu/spmm.h's walk, and the sums that
+// follow it.
+#pragma once
+
+#include <math.h>
+
+#include "cpu/spmm.h"
+
+namespace trustgtn::TRUSTGTN_TARGET {
+
+// The first chunk of one of `parts` equally costly parts. A CPU plan keeps chunks in edge order.
+inline const Chunk* part_start(const Side& side, int64_t part, int64_t parts) {
+  constexpr int64_t kRowCost = 2;  // in edges
+  const Chunk& last = side.chunks[side.num_chunks - 1];
+  const int64_t cost = last.first + last.length + kRowCost * side.num_chunks;
+  int64_t low = 0, high = side.num_chunks;
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    if (side.chunks[middle].first + kRowCost * middle < cost * part / parts)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return side.chunks + low;
+}
+
+template <class T>
+void join_hubs(const Side& side, const float* slots, int64_t width, T* out, int threads) {
+  for_each_range(side.num_hubs, 64, threads, [&](int64_t first, int64_t end) {
+    for (const Hub* hub = side.hubs + first; hub < side.hubs + end; ++hub)
+      for_each_tile<4>(width, [&]<int W, int K>(int64_t at) {
+        Vec<W> total[K]{};
+        for (int64_t slot = hub->first_slot; slot < hub->end_slot; ++slot)
+          for (int k = 0; k < K; ++k) total[k] += load<W>(slots + slot * width + at + k * W);
+        for (int k = 0; k < K; ++k) store(out + hub->row * width + at + k * W, total[k]);
+      });
+  });
+}
+
+inline void row_sum(const RowSumArgs& a, int threads) {
+  constexpr int kFar = 48;  // edges between a prefetch and its use
+  const Chunk& last = a.side.chunks[a.side.num_chunks - 1];
+  const int64_t C = a.channels, parts = 4 * threads, edges = last.first + last.length;
+  for_each_part(parts, threads, [&](int64_t part) {
+    const Chunk* end = part_start(a.side, part + 1, parts);
+    for (const Chunk* chunk = part_start(a.side, part, parts); chunk < end; ++chunk) {
+      float* out = chunk->slot < 0 ? a.out + chunk->row * C : a.slots + chunk->slot * C;
+      for_each_tile<4, 1>(C, [&]<int, int K>(int64_t c) {
+        float total[K]{};
+        for (int64_t e = chunk->first; e < chunk->first + chunk->length; ++e) {
+          if (a.position && e + kFar < edges)
+            __builtin_prefetch(a.values + a.position[e + kFar] * C);
+          for (int k = 0; k < K; ++k)
+            total[k] += a.values[(a.position ? a.position[e] : e) * C + c + k];
+        }
+        for (int k = 0; k < K; ++k) out[c + k] = total[k];
+      });
+    }
+  });
+  join_hubs(a.side, a.slots, C, a.out, threads);
+}
+
+// Runs walk<T>(part, first chunk, end chunk) for each part, and finishes the output.
+template <class Walk>
+void pass(const SpmmArgs& a, int threads, Walk walk) {
+  const int64_t stride = a.channels * a.width, rows = a.side.chunks[a.side.num_chunks - 1].row + 1;
+  const auto as = [&]<class T>(T) {
+    prefer_huge_pages(a.out, rows * stride * sizeof(T));
+    for_each_part(a.parts, threads, [&](int64_t part) {
+      walk.template operator()<T>(part, part_start(a.side, part, a.parts),
+                                  part_start(a.side, part + 1, a.parts));
+    });
+    join_hubs(a.side, a.slots, stride, static_cast<T*>(a.out), threads);
+  };
+  switch (a.dtype) {
+    case DType::kFloat32:
+      return as(float{});
+    case DType::kBFloat16:
+      return as(BFloat16{});
+    case DType::kFloat16:
+      return as(Float16{});
+  }
+}
+
+inline void forward(const SpmmArgs& a, int threads) {
+  pass(a, threads, [&]<class T>(int64_t, const Chunk* first, const Chunk* end) {
+    Block<T, false>(a, {}).process(first, end);
+  });
+}
+
+// Adds up the parts' tables, in double precision since they can be thousands.
+inline void join_tables(const Sums& sums, int64_t tables, int64_t size, int threads) {
+  constexpr int64_t kColumns = 256;
+  for_each_range(sums.out ? size : 0, kColumns, threads, [&](int64_t first, int64_t end) {
+    double totals[kColumns]{};
+    for (int64_t table = 0; table < tables; ++table)
+      for (int64_t n = first; n < end; ++n) totals[n - first] += sums.slots[table * size + n];
+    for (int64_t n = first; n < end; ++n) sums.out[n] = totals[n - first];
+  });
+}
+
+inline void backward(const BackwardArgs& args, int threads) {
+  const SpmmArgs& a = args.pass;
+  const GradientArgs& g = args.gradients;
+  const int64_t C = a.channels, weights = a.relations * C, phases = weights * a.width / 2;
+  pass(a, threads, [&]<class T>(int64_t part, const Chunk* first, const Chunk* end) {
+    // Parts that run at the same time get tables far apart, lest they share cache lines.
+    const int64_t table = part % threads * (a.parts / threads) + part / threads;
+    const auto cleared = [&](const Sums& sums, int64_t size) {
+      if (!sums.out) return sums.slots;
+      return static_cast<float*>(std::memset(sums.slots + table * size, 0, size * sizeof(float)));
+    };
+    Block<T, true>(a, {cleared(g.d_relation_weight, weights), cleared(g.d_gate_weight, weights),
+                       cleared(g.d_phase, phases)})
+        .process(first, end);
+  });
+  join_tables(g.d_relation_weight, a.parts, weights, threads);
+  join_tables(g.d_gate_weight, a.parts, weights, threads);
+  join_tables(g.d_phase, a.parts, phases, threads);
+  if (!a.gate_weight) return;
+  row_sum({a.side, C, a.d_score, nullptr, g.d_source_score.out, g.d_source_score.slots}, threads);
+  row_sum({g.by_target, C, a.d_score, g.position, g.d_target_score.out, g.d_target_score.slots},
+          threads);
+}
+
+inline void rotation(const RotationArgs& a, int threads) {
+  for_each_range(a.size, 2048, threads, [&](int64_t first, int64_t end) {
+    for (int64_t n = first; n < end; ++n) {
+      const float phase = a.phase[n];
+      float* const cosine = a.out + n + n / a.half * a.half;
+      cosine[0] = cosf(phase);
+      cosine[a.half] = sinf(phase);
+    }
+  });
+}
+
+}  // namespace trustgtn::TRUSTGTN_TARGET

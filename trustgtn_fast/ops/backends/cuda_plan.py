@@ -1,0 +1,50 @@
+"""A small graph's plan, from the kernels of csrc/cuda/plan.cu."""
+
+import torch
+from torch import Tensor
+
+from trustgtn_fast.ops import plan
+from trustgtn_fast.ops.backends import Launch
+from trustgtn_fast.ops.plan import ByRelation, Plan, Side
+
+MAX_ROWS = MAX_EDGES = 2**22  # beyond these, launches no longer count, and memory does
+
+
+def takes(edges: int, sources: int, targets: int, relations: int) -> bool:
+    keys = (targets + 2 * sources) * relations
+    return 0 < edges <= MAX_EDGES and sources + targets + relations <= MAX_ROWS and 0 < keys < 2**32
+
+
+def build(
+    edge_index: Tensor, edge_type: Tensor, sources: int, targets: int, relations: int
+) -> Plan | None:
+    """Waits for the device once. None means that an index is out of range."""
+    launch, edges = Launch("cuda", edge_type.device), edge_type.shape[0]
+    limit, _ = plan.schedule(edge_type.device, edges)
+    source, target = edge_index.long().contiguous().unbind()
+    totals = edge_type.new_zeros(7, dtype=torch.int32)
+    arguments = {
+        "edges": edges,
+        "sources": sources,
+        "targets": targets,
+        "relations": relations,
+        "limit": limit,
+        "relation_limit": plan.relation_limit(limit),
+        "source": source,
+        "target": target,
+        "relation": edge_type.long().contiguous(),
+        "totals": totals,
+    }
+    room = totals.new_empty(launch("plan_room", **arguments), dtype=torch.uint8)
+    launch("sort_edges", **arguments, room=room)
+
+    new = totals.new_empty
+    lists = [[new(edges) for _ in range(3)] for _ in range(2)] + [[new(edges, 3)]]
+    position = new(edges)
+    *sizes, invalid = totals.tolist()
+    if invalid:
+        return None
+    parts = [(new(sizes[2 * n], 4), new(sizes[2 * n + 1], 3), *lists[n]) for n in range(3)]
+    built = Plan(Side(*parts[0]), Side(*parts[1]), position, ByRelation(*parts[2]))
+    launch("write_plan", **arguments, room=room, plan=built)
+    return built
