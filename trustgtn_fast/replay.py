@@ -42,11 +42,11 @@ class Replay:
             with torch.cuda.stream(self.beside):
                 following = draw()
             self.stream.wait_stream(self.beside)
-            by_dtype: dict[torch.dtype, list[tuple[Tensor, Tensor]]] = {}
+            by_dtype: dict[torch.dtype, dict[Tensor, Tensor]] = {}
             for old, new in _changed(self.batch, following):
-                by_dtype.setdefault(old.dtype, []).append((old, new))
-            for pairs in by_dtype.values():  # one launch each
-                torch._foreach_copy_(*zip(*pairs, strict=True))
+                by_dtype.setdefault(old.dtype, {})[old] = new
+            for copies in by_dtype.values():  # one launch each
+                torch._foreach_copy_(list(copies), list(copies.values()))
 
 
 def _changed(old: Any, new: Any) -> Iterator[tuple[Tensor, Tensor]]:

@@ -52,7 +52,12 @@ class Batches:
         self.grouped = backends.choose(network.backend, graph.device) == "cuda"
         self.whole: Batch | None = None  # the only batch, if every step has the same
         if self.view is not None and not config.head_width:
-            self.whole = self.view, self._pairs(graph.source, graph.target), None, graph.level
+            self.whole = (
+                self.view,
+                self._ready(Pairs(graph.source, graph.target)),
+                None,
+                graph.level,
+            )
         size = min(max(1, round(pairs * (config.hidden_share or 1))), batch_limit(network))
         # One pair is drawn from each of `size` runs of the sorted pairs. That needs no shuffle,
         # and leaves the targets in order of truster.
@@ -74,13 +79,12 @@ class Batches:
         columns = graph.source, graph.target, graph.level
         source, target, level = (column.index_select(0, rating) for column in columns)
         if self.features is None:
-            features = graph.pair_features(source, target)
+            pairs, features = Pairs(source, target), graph.pair_features(source, target)
         else:
-            features = self.features.index_select(0, pair)
-        return self.view or graph.view(pair), self._pairs(source, target), features, level
+            pairs, features = Pairs(source, target, pair), self.features
+        return self.view or graph.view(pair), self._ready(pairs), features, level
 
-    def _pairs(self, source: Tensor, target: Tensor) -> Pairs:
-        pairs = Pairs(source, target)
+    def _ready(self, pairs: Pairs) -> Pairs:
         return pairs.grouped(self.graph.num_users) if self.grouped else pairs
 
 

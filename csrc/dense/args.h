@@ -41,6 +41,7 @@ struct LinearArgs {
   LinearShape shape;
   DType input_dtype, dtype;  // float32 or bfloat16; a narrow input has a narrow output
   const void *x, *y;
+  const int64_t* x_rows;  // which row of x each row is, or null for all in order
   float gamma;
   bool normalize;
   const float *weight, *bias;

@@ -40,6 +40,7 @@ inline LinearArgs linear_args(const Fields& f) {
           .dtype = f["dtype"],
           .x = f["x"],
           .y = f["y"],
+          .x_rows = f["x_rows"],
           .gamma = f["gamma"],
           .normalize = f["normalize"],
           .weight = f["weight"],

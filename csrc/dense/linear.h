@@ -42,6 +42,10 @@ struct LinearStages {
     return static_cast<const In*>(rows) + row * a.shape.inputs + slice.at;
   }
 
+  TRUSTGTN_INLINE const In* x_row(int64_t row, Slice slice) const {
+    return input_row(a.x, a.x_rows ? a.x_rows[row] : row, slice);
+  }
+
   TRUSTGTN_INLINE const T* output_row(const void* rows, int64_t row) const {
     return static_cast<const T*>(rows) + row * a.shape.outputs;
   }
@@ -64,7 +68,7 @@ struct LinearStages {
   TRUSTGTN_INLINE void read_input(Matrix<> tile, int64_t first, Index count, Slice slice) const {
     const Index width = a.shape.mixed_width;
     fill_tile(tile, count, slice.size, [&](Index i, float* to) {
-      const In* x = input_row(a.x, first + i, slice);
+      const In* x = x_row(first + i, slice);
       if (!a.y) return copy(to, x, slice.size, a.shape.inputs);
       const In* y = input_row(a.y, first + i, slice);
       for (const In* end = y + slice.size; y < end; x += width, y += width, to += width) {
@@ -79,7 +83,7 @@ struct LinearStages {
   TRUSTGTN_INLINE void expect_input(Upcoming& upcoming, int64_t first, Index count,
                                     Slice slice) const {
     for_each_row(count, [&](Index i) {
-      upcoming.add(input_row(a.x, first + i, slice), slice.size);
+      upcoming.add(x_row(first + i, slice), slice.size);
       if (a.y) upcoming.add(input_row(a.y, first + i, slice), slice.size);
     });
   }

@@ -143,7 +143,8 @@ def test_pair_sum(kernels, width, narrow):
 @pytest.mark.parametrize(("size", "share"), [(5, 1), (133, 0.5), (600, 0.1)])
 def test_pair_linear(kernels, width, size, share):
     """In whole numbers, so that rounding never decides on which side of 0 a unit is."""
-    pairs = kernels.pairs(50)
+    row = torch.randint(kernels.rows, (kernels.rows,), device=kernels.device) if size > 5 else None
+    pairs = kernels.pairs(50)._replace(feature_row=row)
     features = (torch.rand(kernels.rows, size) < share).to(kernels.device)
 
     def hidden(nodes, weight, backend):

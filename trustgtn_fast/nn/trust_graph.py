@@ -67,11 +67,11 @@ class TrustGraph:
         edge_index, edge_type = (torch.cat(part, dim=-1) for part in zip(*blocks, strict=True))
         self.graph = RelationGraph(edge_index, edge_type, num_users, relations)
 
-        # Where each rating is counted in a [users, (given, received, to oneself), levels] table.
+        # Where each rating is counted in a [(given, received, to oneself), levels, users] table.
         # A self-rating goes twice to the last, and is halved there.
         own = self.source == self.target
-        self._given = (self.source * 3 + 2 * own) * num_levels + self.level
-        self._received = (self.target * 3 + 1 + own) * num_levels + self.level
+        self._given = (2 * own * num_levels + self.level) * num_users + self.source
+        self._received = ((1 + own) * num_levels + self.level) * num_users + self.target
 
     def pair_key(self, source: Tensor, target: Tensor) -> Tensor:
         return source * self.num_users + target
@@ -100,10 +100,9 @@ class TrustGraph:
 
         counts = visible.new_zeros(self.num_users * 3 * self.num_levels)
         counts.scatter_add_(0, self._given, visible).scatter_add_(0, self._received, visible)
-        counts = counts.view(self.num_users, 3, self.num_levels)
-        totals = counts.sum(2)
-        degree = totals[:, :2] + totals[:, 2:] / 2
-        by_given, by_received = (1 / (degree + 1)).T.contiguous()
+        counts = counts.view(3, self.num_levels, self.num_users)
+        totals = counts.sum(1)
+        by_given, by_received = (totals[:2].add(totals[2], alpha=0.5) + 1).reciprocal_()
 
         weight, scale = [by_received.index_select(0, self.target)], [visible]
         if self.config.both_directions:
@@ -118,8 +117,7 @@ class TrustGraph:
 
         inputs = [] if self.features is None else [self.features]
         if self.config.node_features == "statistics":
-            others = counts[:, :2]
-            shares = others / (totals[:, :2, None] + 1)
-            own = counts[:, 2] / totals[:, 2:].clamp(min=1)
-            inputs = [others.log1p().flatten(1), shares.flatten(1), own, *inputs]
-        return View(graph, torch.cat(inputs, dim=1) if inputs else None)
+            shares = counts[:2] / (totals[:2, None] + 1)
+            own = counts[2:] / totals[2].clamp(min=1)
+            inputs = [torch.cat([counts[:2].log1p(), shares, own]).flatten(0, 1).T, *inputs]
+        return View(graph, torch.cat(inputs, dim=1).contiguous() if inputs else None)

@@ -48,4 +48,4 @@ def new_rows(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Ten
     if recycler is None or not like.is_cpu or math.prod(shape) * dtype.itemsize < LEAST_BYTES:
         return like.new_empty(shape, dtype=dtype)
     storage = recycler.take(math.prod(shape) * dtype.itemsize)
-    return like.new_empty(0, dtype=dtype).set_(storage, 0, shape)
+    return like.new_empty(0, dtype=dtype).set_(storage).resize_(shape)

@@ -43,7 +43,11 @@ class Adam:
         tensors = [(*state, buffer(grad)) for state, grad in pairs if grad is not None]
         if self.launch is None:
             parameters, means, squares, grads = map(list, zip(*tensors, strict=True))
-            options = self.settings | {"fused": True, "amsgrad": False, "maximize": False}
+            options: dict[str, Any] = self.settings | {
+                "fused": True,
+                "amsgrad": False,
+                "maximize": False,
+            }
             return adam(parameters, grads, means, squares, [], self.counts, **options)
         for first in range(0, len(tensors), PER_LAUNCH):
             some = tensors[first : first + PER_LAUNCH]

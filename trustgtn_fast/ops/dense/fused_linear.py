@@ -50,7 +50,7 @@ def fused_linear(
         return None
     settings = _PLAIN | settings
     settings.update(
-        rows=x.shape[0],
+        rows=(x if pairs is None else pairs.source).shape[0],
         inputs=columns,
         outputs=outputs,
         mixed_width=0 if y is None else y.shape[2],
@@ -74,7 +74,7 @@ class LinearFunction(torch.autograd.Function):
     ) -> Any:
         x, weight, bias, y, score, nodes = map(buffer, tensors)
         shape = (settings["outputs"],) if score is None else score.shape[1:]
-        out = new_rows(x, x.shape[0], *shape, dtype=DTYPES[settings["dtype"]])
+        out = new_rows(x, settings["rows"], *shape, dtype=DTYPES[settings["dtype"]])
         extra = {} if pairs is None else pairs.ends()
         if score is not None:
             extra = {name: score.new_empty(out.shape[:2]) for name in _SCORES}

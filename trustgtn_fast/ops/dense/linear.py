@@ -79,8 +79,10 @@ def mixed_linear(
 def pair_linear(
     nodes: Tensor, pairs: Pairs, features: Tensor, weight: Tensor, dropout: float, backend: str
 ) -> Tensor:
-    """dropout(relu(pair_sum(nodes, pairs) + features @ weight))."""
-    inputs, how = Inputs(features, weight, nodes=nodes), {"activation": Activation.RELU}
-    if (out := fused_linear(backend, inputs, pairs, True, dropout=dropout, **how)) is not None:
+    """dropout(relu(pair_sum(nodes, pairs) + features @ weight)). The features are constant."""
+    inputs, rows = Inputs(features.detach(), weight, nodes=nodes), pairs.feature_row
+    how: dict[str, Any] = {"activation": Activation.RELU, "dropout": dropout, "x_rows": rows}
+    if (out := fused_linear(backend, inputs, pairs, transposed=True, **how)) is not None:
         return out
+    features = inputs.x if rows is None else inputs.x.index_select(0, rows)
     return F.dropout(torch.addmm(pair_sum(nodes, pairs, backend), features, weight).relu(), dropout)

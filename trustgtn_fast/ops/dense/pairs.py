@@ -18,6 +18,7 @@ class Pairs(NamedTuple):
 
     source: Tensor  # int64 [P]
     target: Tensor
+    feature_row: Tensor | None = None  # int64 [P], where the features are those of more pairs
     # The pairs that read each row. A GPU's backward needs them, and finds them if they are absent.
     order: Tensor | None = None  # int32 [2 P]
     offsets: Tensor | None = None  # int32 [2 N + 1]
@@ -27,7 +28,7 @@ class Pairs(NamedTuple):
         rows, order = torch.cat([2 * self.source, 2 * self.target + 1]).to(dtype).sort(stable=True)
         every_row = torch.arange(2 * nodes + 1, dtype=dtype, device=rows.device)
         offsets = torch.searchsorted(rows, every_row, out_int32=True)
-        return Pairs(self.source, self.target, (order % self.source.shape[0]).int(), offsets)
+        return self._replace(order=(order % self.source.shape[0]).int(), offsets=offsets)
 
     def ends(self) -> dict[str, Tensor]:
         return {"source": self.source.contiguous(), "target": self.target.contiguous()}
