@@ -26,7 +26,11 @@ constexpr bool kWeightByOutputs = false;
 inline Capacity capacity_of(Queue threads, int64_t rows) {
   // Several blocks a thread balance the load, where the rows repay reading the weight again.
   const int64_t blocks = rows < 16384 * threads ? threads : 4 * threads;
-  return {.blocks = blocks, .scratch = INT64_MAX, .weights = INT64_MAX, .tile_rows = 48, .fewest_rows = 16};
+  return {.blocks = blocks,
+          .scratch = INT64_MAX,
+          .weights = INT64_MAX,
+          .tile_rows = 96,
+          .fewest_rows = 16};
 }
 
 template <int Teams = 1, class Kernel>
@@ -97,6 +101,9 @@ TRUSTGTN_INLINE void copy(float* to, const T* from, Index size, Index stride) {
 }
 
 TRUSTGTN_INLINE void copy_number(float* to, const float* from) { *to = *from; }
+
+// Announces a row that the team will soon read. The processor finds such streams by itself.
+TRUSTGTN_INLINE void prefetch(const void*, Index) {}
 
 template <int W>
 TRUSTGTN_INLINE Vec<W> load_strided(const float* from, Index stride) {

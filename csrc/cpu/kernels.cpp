@@ -3,9 +3,9 @@
 #include "cpu/kernels.h"
 
 #include "cpu/chains.h"
+#include "cpu/passes.h"
 #include "cpu/product.h"
 #include "cpu/scatter.h"
-#include "cpu/passes.h"
 #include "dense/kernels.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {

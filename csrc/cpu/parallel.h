@@ -31,7 +31,8 @@ inline void prefer_huge_pages([[maybe_unused]] void* buffer, [[maybe_unused]] in
   constexpr uintptr_t kPage = 2 << 20;
   const uintptr_t start = reinterpret_cast<uintptr_t>(buffer);
   const uintptr_t first = (start + kPage - 1) & -kPage, end = (start + bytes) & -kPage;
-  if (buffer && end > first + kPage) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+  if (buffer && end > first + kPage)
+    madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
 #endif
 }
 

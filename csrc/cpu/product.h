@@ -7,46 +7,6 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-// The memory that the next tile needs. A product fetches it a few lines at a time as it computes.
-class Upcoming {
- public:
-  template <class T>
-  TRUSTGTN_INLINE void add(const T* row, Index size) {
-    const char *from = reinterpret_cast<const char*>(row), *to = from + size * sizeof(T);
-    if (count == kRanges) return;
-    if (count && ranges[count - 1].end == from)
-      ranges[count - 1].end = to;
-    else
-      ranges[count++] = {from, to};
-    lines += ceil_div(to - from, kLine);
-  }
-
-  template <class T>
-  TRUSTGTN_INLINE void add_written(const T* row, Index size) {
-    add(row, size);
-  }
-
-  // How many lines to fetch at each of so many turns.
-  TRUSTGTN_INLINE Index share(Index turns) const { return least(ceil_div(lines, turns), kMost); }
-
-  TRUSTGTN_INLINE void fetch(Index wanted) {
-    for (lines -= wanted; wanted > 0 && current < count; --wanted) {
-      Range& range = ranges[current];
-      __builtin_prefetch(range.at, 0, 2);
-      current += (range.at += kLine) >= range.end;
-    }
-  }
-
- private:
-  static constexpr int kLine = 64, kRanges = 384, kMost = 16;
-
-  struct Range {
-    const char *at, *end;
-  } ranges[kRanges];
-  int count = 0, current = 0;
-  Index lines = 0;
-};
-
 // R rows of K vectors of c, in registers.
 template <int R, int K, class A>
 TRUSTGTN_INLINE void multiply_tile(Matrix<> c, A a, Matrix<> b, Index depth, bool add) {
@@ -64,18 +24,15 @@ TRUSTGTN_INLINE void multiply_tile(Matrix<> c, A a, Matrix<> b, Index depth, boo
 }
 
 template <class A>
-void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming& upcoming) {
+void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
   constexpr int kRows = 6, kVectors = kLanes == 16 ? 4 : 2;  // all but a few of the registers
   constexpr Index kDepth = 128;                              // of b that stays in the first cache
   const Index vectors = ceil_div(s.columns, kLanes);
-  const Index lines = upcoming.share(ceil_div(s.depth, kDepth) * ceil_div(vectors, kVectors) *
-                                     ceil_div(s.rows, kRows));
   for (Index k = 0; k < s.depth; k += kDepth)
     for_each_tile<kVectors, 1>(vectors, [&]<int, int K>(Index vector) {
       const Index j = vector * kLanes;
       Index i = 0;
       const auto take = [&]<int R> {
-        upcoming.fetch(lines);
         multiply_tile<R, K>({&c(i, j), c.stride}, A{&a(i, k), a.stride}, {&b(k, j), b.stride},
                             least(kDepth, s.depth - k), s.add || k > 0);
         i += R;
@@ -88,7 +45,7 @@ void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming&
 
 // Lists each row's numbers that are not 0, and adds up only their rows of b.
 template <class A>
-void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming& upcoming) {
+void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
   constexpr Index kRows = 64, kDepth = 96, kVectors = 8;
   struct Entry {
     float factor;
@@ -96,7 +53,6 @@ void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming
   } entries[kRows * kDepth];
   const Entry* ends[kRows];
   const Index vectors = ceil_div(s.columns, kLanes);
-  const Index lines = upcoming.share(ceil_div(s.depth, kDepth) * ceil_div(vectors, kVectors) * s.rows);
   for (Index top = 0; top < s.rows; top += kRows)
     for (Index first = 0; first < s.depth; first += kDepth) {
       const Index rows = least(kRows, s.rows - top), depth = least(kDepth, s.depth - first);
@@ -113,11 +69,11 @@ void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s, Upcoming
         const float* const from = &b(first, vector * kLanes);
         const Entry* entry = entries;
         for (Index i = 0; i < rows; ++i) {
-          upcoming.fetch(lines);
           if (add && entry == ends[i]) continue;
           float* const to = &c(top + i, vector * kLanes);
           Vec<kLanes> total[K];
-          for (int k = 0; k < K; ++k) total[k] = add ? load<kLanes>(to + k * kLanes) : Vec<kLanes>{};
+          for (int k = 0; k < K; ++k)
+            total[k] = add ? load<kLanes>(to + k * kLanes) : Vec<kLanes>{};
           for (; entry < ends[i]; ++entry)
             for (int k = 0; k < K; ++k)
               total[k] += entry->factor * load<kLanes>(from + entry->offset + k * kLanes);
@@ -144,12 +100,11 @@ TRUSTGTN_INLINE bool repays_skipping_zeros(Matrix<Transposed> a, ProductShape<In
 }
 
 template <bool Exact, class A>
-TRUSTGTN_INLINE void product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s,
-                             Upcoming& upcoming) {
+TRUSTGTN_INLINE void product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
   if (repays_skipping_zeros(a, s))
-    sparse_product(c, a, b, s, upcoming);
+    sparse_product(c, a, b, s);
   else
-    dense_product(c, a, b, s, upcoming);
+    dense_product(c, a, b, s);
 }
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

@@ -16,7 +16,9 @@ inline void pair_sum_backward(const PairSumArgs& args, Queue threads) {
     const int64_t role = part % 2, first = a.num_nodes * (part / 2) / ranges;
     const int64_t end = a.num_nodes * (part / 2 + 1) / ranges;
     const int64_t* node = role ? a.ends.target : a.ends.source;
-    const auto row = [&](int64_t n) { return static_cast<float*>(a.out) + (n * 2 + role) * a.width; };
+    const auto row = [&](int64_t n) {
+      return static_cast<float*>(a.out) + (n * 2 + role) * a.width;
+    };
     for (int64_t n = first; n < end; ++n) std::memset(row(n), 0, a.width * sizeof(float));
     for (int64_t pair = 0; pair < a.pairs; ++pair) {
       if (node[pair] < first || node[pair] >= end) continue;

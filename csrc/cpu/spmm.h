@@ -222,7 +222,8 @@ class Block {
           if (a.gate_weight) sums.gate[r * C + c] += sum_lanes(d_gate_weight);
           if (rotations)
             for (int k = 0; k < K; ++k)
-              add_to(sums.phase + (r * C + c) * half + at + k * W, run.im[k] * y.re[k] - run.re[k] * y.im[k]);
+              add_to(sums.phase + (r * C + c) * half + at + k * W,
+                     run.im[k] * y.re[k] - run.re[k] * y.im[k]);
         }
         if (rotations) run.template rotate<Backward>(rotations + r * stride, half);
         for (int k = 0; k < K; ++k) {

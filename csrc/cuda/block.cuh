@@ -28,11 +28,13 @@ constexpr bool kWeightByOutputs = true;
 // One block to a multiprocessor, with all of its shared memory.
 inline Capacity capacity_of(Queue, int64_t) {
   const int per = tune("T_PER", 1);
-  return {.blocks = per * device_attribute(cudaDevAttrMultiProcessorCount),
-          .scratch = (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / per - 1024 * (per > 1)) / 4,
-          .weights = 1 << 20,
-          .tile_rows = tune("T_ROWS", 128),
-          .fewest_rows = tune("T_FEW", 32)};
+  return {
+      .blocks = per * device_attribute(cudaDevAttrMultiProcessorCount),
+      .scratch =
+          (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / per - 1024 * (per > 1)) / 4,
+      .weights = 1 << 20,
+      .tile_rows = tune("T_ROWS", 128),
+      .fewest_rows = tune("T_FEW", 32)};
 }
 
 template <int Teams, class Kernel>
@@ -45,7 +47,9 @@ __global__ void __launch_bounds__(Teams* kTeamLanes)
 template <int Teams = kTeams, class Kernel>
 void launch(Queue stream, Grid grid, const Kernel& kernel) {
   const int64_t bytes = grid.scratch * sizeof(float);
-  enqueue(block_kernel<Teams, Kernel>, {grid.blocks, Teams * kTeamLanes / (Teams > kTeams ? tune("T_PER", 1) : 1), bytes}, stream, kernel);
+  enqueue(block_kernel<Teams, Kernel>,
+          {grid.blocks, Teams * kTeamLanes / (Teams > kTeams ? tune("T_PER", 1) : 1), bytes},
+          stream, kernel);
 }
 
 inline void prefer_huge_pages(void*, int64_t) {}
@@ -134,6 +138,16 @@ TRUSTGTN_INLINE void copy(float* to, const T* from, Index size, Index stride) {
 
 TRUSTGTN_INLINE void copy_number(float* to, const float* from) {
   __pipeline_memcpy_async(to, from, sizeof(float));
+}
+
+template <class T>
+TRUSTGTN_INLINE void prefetch([[maybe_unused]] const T* row, [[maybe_unused]] Index size) {
+#ifdef __CUDA_ARCH__
+  constexpr int kLine = 128 / sizeof(T);
+#pragma unroll 1
+  for (Index d = team_lane() * kLine; d < size; d += kTeamLanes * kLine)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(row + d));
+#endif
 }
 
 template <int W>

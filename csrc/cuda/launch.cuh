@@ -10,7 +10,10 @@ namespace trustgtn::gpu {
 
 constexpr int64_t kSharedBytes = 48 * 1024;  // what every card gives a block unasked
 
-inline int tune(const char* name, int value) { const char* v = getenv(name); return v ? atoi(v) : value; }
+inline int tune(const char* name, int value) {
+  const char* v = getenv(name);
+  return v ? atoi(v) : value;
+}
 
 inline int device_attribute(cudaDeviceAttr attribute) {
   int device, value;

@@ -49,7 +49,8 @@ PYBIND11_MODULE(_trustgtn_cuda, m) {
   m.def("sort_edges", bind(sort_edges, plan_args));
   m.def("write_plan", bind(write_plan, plan_args));
   m.def("count_tables", count_tables);
-  m.def("probe", bind([](const Fields&, cudaStream_t) { probe(); }, [](const Fields& f) { return f; }));
+  m.def("probe",
+        bind([](const Fields&, cudaStream_t) { probe(); }, [](const Fields& f) { return f; }));
   add_dense_kernels(m, dense_kernels(), bind);
 }
 

@@ -59,7 +59,9 @@ struct Planner : PlanArgs {
   __device__ int first_row(int grouping) const {
     return (grouping > 0) * targets + (grouping > 1) * sources + (grouping > 2) * relations;
   }
-  __device__ int grouping_of(int row) const { return (row >= first_row(1)) + (row >= first_row(2)); }
+  __device__ int grouping_of(int row) const {
+    return (row >= first_row(1)) + (row >= first_row(2));
+  }
   __device__ int limit_of(int row) const { return row < first_row(2) ? limit : relation_limit; }
 
   // A row's edges are sorted by relation or, where the rows are relations, by source.
@@ -86,7 +88,8 @@ __device__ void make_keys(const Planner& p, int e) {
   if (!valid) p.totals[2 * kGroupings] = 1;
   const uint64_t rows[] = {target, source, relation};
   for (int g = 0; g < kGroupings; ++g) {
-    const uint32_t key = p.first_key(p.first_row(g) + rows[g]) + (g == kByRelation ? source : relation);
+    const uint32_t key =
+        p.first_key(p.first_row(g) + rows[g]) + (g == kByRelation ? source : relation);
     p.keys[0][g * p.edges + e] = valid ? key : 0;
     p.values[0][g * p.edges + e] = e;
   }
@@ -157,7 +160,8 @@ __device__ void write_chunk(const Planner& p, int n) {
 }
 
 template <auto Step>
-__global__ void __launch_bounds__(kThreads) plan_kernel(const __grid_constant__ Planner p, int size) {
+__global__ void __launch_bounds__(kThreads)
+    plan_kernel(const __grid_constant__ Planner p, int size) {
   await_earlier_kernels();
   const int n = blockIdx.x * kThreads + threadIdx.x;
   if (n < size) Step(p, n);

@@ -9,21 +9,6 @@
 
 namespace trustgtn::gpu {
 
-// The memory that the next tile needs. It travels to the L2 cache during the product.
-struct Upcoming {
-  template <class T>
-  TRUSTGTN_INLINE void add([[maybe_unused]] const T* row, [[maybe_unused]] Index size) {
-#ifdef __CUDA_ARCH__
-    constexpr int kLine = 128 / sizeof(T);
-#pragma unroll 1
-    for (Index d = team_lane() * kLine; d < size; d += kTeamLanes * kLine)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(row + d));
-#endif
-  }
-
-  TRUSTGTN_INLINE void add_written(const void*, Index) {}
-};
-
 // A warp's tile of 16 rows and 8 N columns. In each 8 columns, a lane holds two neighbours in its
 // row and two in the row 8 below.
 template <int N>
@@ -80,7 +65,8 @@ struct WarpTile {
   TRUSTGTN_INLINE void multiply(A a, B b, Index depth) {
     for (Index k = 0; k < padded(depth); ++k)
       for (int n = 0; n < 4 * N; ++n)
-        sums[n / 4][n / 2 % 2][n % 2] += a(row + n / 2 % 2 * 8, k) * b(k, column + n / 4 * 8 + n % 2);
+        sums[n / 4][n / 2 % 2][n % 2] +=
+            a(row + n / 2 % 2 * 8, k) * b(k, column + n / 4 * 8 + n % 2);
   }
 #endif
 };
@@ -101,7 +87,7 @@ TRUSTGTN_INLINE void product_by(Matrix<> c, A a, B b, ProductShape<Index> s) {
 }
 
 template <bool Exact, class A, class B>
-TRUSTGTN_INLINE void product(Matrix<> c, A a, B b, ProductShape<Index> s, Upcoming&) {
+TRUSTGTN_INLINE void product(Matrix<> c, A a, B b, ProductShape<Index> s) {
   // Wide tiles read less, but must leave few warps idle.
   const Index columns = padded(s.columns), wide_tiles = padded(s.rows) / 16 * (columns / 32);
   const Index warps = blockDim.x / kWarp;

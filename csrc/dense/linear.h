@@ -80,11 +80,10 @@ struct LinearStages {
     });
   }
 
-  TRUSTGTN_INLINE void expect_input(Upcoming& upcoming, int64_t first, Index count,
-                                    Slice slice) const {
+  TRUSTGTN_INLINE void prefetch_input(int64_t first, Index count, Slice slice) const {
     for_each_row(count, [&](Index i) {
-      upcoming.add(x_row(first + i, slice), slice.size);
-      if (a.y) upcoming.add(input_row(a.y, first + i, slice), slice.size);
+      prefetch(x_row(first + i, slice), slice.size);
+      if (a.y) prefetch(input_row(a.y, first + i, slice), slice.size);
     });
   }
 };
@@ -106,33 +105,29 @@ struct Linear : LinearStages<In, T> {
         has_weight = tiling.slices == 1;
         this->read_input(input, first, count, slice);
 
-        Upcoming upcoming;
         if (number + 1 < tiling.slices) {
-          this->expect_input(upcoming, first, count, this->slice(number + 1));
+          this->prefetch_input(first, count, this->slice(number + 1));
         } else {
-          expect_output(upcoming, first, count);
-          this->expect_input(upcoming, first + count, next, this->slice(0));
+          prefetch_ends(first, count);
+          this->prefetch_input(first + count, next, this->slice(0));
         }
         barrier();
         product<Base::kExact>(sums, input, Matrix<kWeightByOutputs>{weight.data, weight.stride},
                               {.rows = count,
                                .columns = Index(a.shape.outputs),
                                .depth = slice.size,
-                               .add = number > 0},
-                              upcoming);
+                               .add = number > 0});
         barrier();
       }
       for_each_row(count, [&](Index i) { finish(first + i, sums.row(i), seed); });
     });
   }
 
-  TRUSTGTN_INLINE void expect_output(Upcoming& upcoming, int64_t first, Index count) const {
-    for_each_row(count, [&](Index i) {
-      upcoming.add_written(this->output_row(a.out, first + i), a.shape.outputs);
-      if (!a.ends.nodes) return;
+  TRUSTGTN_INLINE void prefetch_ends(int64_t first, Index count) const {
+    for_each_row(a.ends.nodes ? count : 0, [&](Index i) {
       const EndRows<T> ends(a.ends, first + i, a.shape.outputs);
-      upcoming.add(ends.source, a.shape.outputs);
-      upcoming.add(ends.target, a.shape.outputs);
+      prefetch(ends.source, a.shape.outputs);
+      prefetch(ends.target, a.shape.outputs);
     });
   }
 

@@ -45,8 +45,7 @@ struct LinearBackward : LinearStages<In, T> {
       this->read_input(input, first, count, slice);
       fill_tile(grad, count, outputs,
                 [&](Index i, float* to) { read_grad(first + i, to, seed, slice.at == 0); });
-      Upcoming upcoming;
-      expect(upcoming, first, count, next, slice);
+      prefetch_next(first, count, next, slice);
       barrier();
 
       if (g.d_bias && slice.at == 0) add_bias(sums + slot.bias, grad, count, started);
@@ -55,14 +54,11 @@ struct LinearBackward : LinearStages<In, T> {
                             {.rows = s.transposed ? slice.size : outputs,
                              .columns = s.transposed ? outputs : slice.size,
                              .depth = count,
-                             .add = started},
-                            upcoming);
+                             .add = started});
       started = true;
       if (to_input)
-        product<Base::kExact>(
-            d_input, grad, weight,
-            {.rows = count, .columns = slice.size, .depth = Index(s.outputs)},
-            upcoming);
+        product<Base::kExact>(d_input, grad, weight,
+                              {.rows = count, .columns = slice.size, .depth = Index(s.outputs)});
       barrier();
       if (g.state.parameter) step_input(first, count, slice, input, d_input);
       for_each_row(g.d_x ? count : 0,
@@ -72,25 +68,20 @@ struct LinearBackward : LinearStages<In, T> {
     if (a.score) write_score(sums + slot.score, d_weight);
   }
 
-  TRUSTGTN_INLINE void expect(Upcoming& upcoming, int64_t first, Index count, Index next,
-                              Slice slice) const {
+  TRUSTGTN_INLINE void prefetch_next(int64_t first, Index count, Index next, Slice slice) const {
     for_each_row(g.state.parameter ? count : 0, [&](Index i) {
-      upcoming.add(this->input_row(g.state.mean, first + i, slice), slice.size);
-      upcoming.add(this->input_row(g.state.square, first + i, slice), slice.size);
+      prefetch(this->input_row(g.state.mean, first + i, slice), slice.size);
+      prefetch(this->input_row(g.state.square, first + i, slice), slice.size);
     });
-    this->expect_input(upcoming, first + count, next, slice);
-    const auto expect_rows = [&](const void* rows) {
+    this->prefetch_input(first + count, next, slice);
+    const auto prefetch_rows = [&](const void* rows) {
       for_each_row(rows ? next : 0, [&](Index i) {
-        upcoming.add(this->output_row(rows, first + count + i), a.shape.outputs);
+        prefetch(this->output_row(rows, first + count + i), a.shape.outputs);
       });
     };
-    expect_rows(g.grad);
-    expect_rows(g.other_grad);
-    expect_rows(a.out);
-    for_each_row(g.d_x ? count : 0, [&](Index i) {
-      upcoming.add_written(this->input_row(g.d_x, first + i, slice), slice.size);
-      if (a.y) upcoming.add_written(this->input_row(g.d_y, first + i, slice), slice.size);
-    });
+    prefetch_rows(g.grad);
+    prefetch_rows(g.other_grad);
+    prefetch_rows(a.out);
   }
 
   // The gradient of the product's result, and after it those of the scores.
@@ -190,7 +181,7 @@ struct LinearBackward : LinearStages<In, T> {
     const Index inputs = a.shape.inputs, outputs = a.shape.outputs;
     const Index width = outputs / Index(a.shape.score_channels);
     for_each_row(2 * outputs, [&](Index i) {
-      const float *weight = a.weight + i % outputs * inputs;
+      const float* weight = a.weight + i % outputs * inputs;
       const float* d_thin = d_weight.row(outputs + i / width);
       const float total = sum_over(
           inputs, [&]<int W>(Index d) { return load<W>(weight + d) * load<W>(d_thin + d); });
@@ -245,13 +236,13 @@ inline void linear_backward(const LinearBackwardArgs& g, Queue queue) {
                           LinearBackward<In, T>{{a, tiling}, g, slot});
   });
 
-  const SumSlots sum{g.room,
-                     tiling.parts,
-                     slot,
-                     {{g.d_weight, 0, s.transposed ? s.inputs : s.outputs,
-                       s.transposed ? s.outputs : s.inputs},
-                      {g.d_bias, slot.bias, 1, s.outputs},
-                      {g.d_score, slot.score, 1, 2 * s.outputs}}};
+  const SumSlots sum{
+      g.room,
+      tiling.parts,
+      slot,
+      {{g.d_weight, 0, s.transposed ? s.inputs : s.outputs, s.transposed ? s.outputs : s.inputs},
+       {g.d_bias, slot.bias, 1, s.outputs},
+       {g.d_score, slot.score, 1, 2 * s.outputs}}};
   int64_t blocks = 0;
   for (const SumSlots::Table& table : sum.tables) blocks += table.blocks();
   launch(queue, {blocks, kSumScratch}, sum);

@@ -45,7 +45,8 @@ struct PhasesBackward {
     const float factor = a.vector ? a.vector[row] : 1.f;
     float d_factor = 0;
     for (int64_t c = 0; c < a.channels; ++c) {
-      const int64_t item = row / a.edge_dim * a.channels + c, at = (row * a.channels + c) * 2 * half;
+      const int64_t item = row / a.edge_dim * a.channels + c,
+                    at = (row * a.channels + c) * 2 * half;
       const float *pairs = a.pairs + item * 2 * half, *projection = a.projection + at;
       d_factor += sum_over(half, [&]<int W>(Index d) {
         const Vec<W> re = load<W>(pairs + d), im = load<W>(pairs + half + d);
@@ -125,7 +126,8 @@ struct HopWeightsBackward : HopWeights {
         mean += alpha[r] * d_alpha;
       });
       mean = team_sum(mean);
-      for_each_number(a.relations, [&](Index r) { d_filters[r] = alpha[r] * (d_filters[r] - mean); });
+      for_each_number(a.relations,
+                      [&](Index r) { d_filters[r] = alpha[r] * (d_filters[r] - mean); });
     }
   }
 };
