@@ -14,7 +14,7 @@ def ours(device: str) -> list[str]:
 
 def default(device: str) -> list[str]:
     """For work that has no choice of backend."""
-    return ours(device)[:1]
+    return ours(device)[-1:]
 
 
 def eager(device: str) -> list[str]:

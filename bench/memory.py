@@ -1,4 +1,4 @@
-"""Peak memory, each measurement in a process of its own. On the CPU it needs Linux and glibc."""
+"""Peak memory. On the CPU each measurement has a process of its own, and needs Linux and glibc."""
 
 import ctypes
 import gc
@@ -57,6 +57,11 @@ def measure(case: Case, contender: str, device: str) -> tuple[int, int]:
     The idle process holds the inputs and the prepared graph, and has run once, so that neither
     compiling nor loading code counts. The run's outputs do. On a GPU these are torch's tensors.
     """
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        leftovers = _peak(device)
+        peak, total = _measure(case, contender, device)
+        return peak, total - leftovers
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
     with ProcessPoolExecutor(1, context) as pool:

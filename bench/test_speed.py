@@ -36,7 +36,11 @@ def cases(device):
         yield Epoch("epinions", preset, large=True, without=slow)
         yield Epoch("pgp", preset, alone=True, memory=True)
     yield Epoch("advogato", "paper", rotation=False, memory=True, large=True)
-    yield Epoch("100M" if device == "cuda" else "10M", alone=True, memory=True, large=True)
+    largest = partial(Epoch, alone=True, memory=True, large=True)
+    yield largest("10M")
+    if device == "cuda":
+        yield from (largest(name, precision="bfloat16") for name in ("epinions", "10M"))
+        yield largest("100M")
 
     yield MiniBatches("30k")
     yield from (Build(name) for name in ("advogato", "epinions"))

@@ -43,13 +43,13 @@ class Replay:
                 following = draw()
             self.stream.wait_stream(self.beside)
             by_dtype: dict[torch.dtype, dict[Tensor, Tensor]] = {}
-            for old, new in _changed(self.batch, following):
+            for old, new in changed(self.batch, following):
                 by_dtype.setdefault(old.dtype, {})[old] = new
             for copies in by_dtype.values():  # one launch each
                 torch._foreach_copy_(list(copies), list(copies.values()))
 
 
-def _changed(old: Any, new: Any) -> Iterator[tuple[Tensor, Tensor]]:
+def changed(old: Any, new: Any) -> Iterator[tuple[Tensor, Tensor]]:
     """The tensors in which two nests of tuples and objects differ."""
     if old is new:
         return
@@ -57,7 +57,7 @@ def _changed(old: Any, new: Any) -> Iterator[tuple[Tensor, Tensor]]:
         yield old, new
     elif isinstance(old, tuple):
         for pair in zip(old, new, strict=True):
-            yield from _changed(*pair)
+            yield from changed(*pair)
     elif hasattr(old, "__dict__"):
         for name, value in vars(old).items():
-            yield from _changed(value, getattr(new, name))
+            yield from changed(value, getattr(new, name))

@@ -26,21 +26,23 @@ class Epoch(Case):
 
     preset: str = "default"
     rotation: bool = True  # without it, the baseline is the dense product
-    alone: bool = False  # no baselines
+    precision: str = "float32"
+    alone: bool = False  # only the backend that `auto` takes
 
     @property
     def config(self) -> Config:
-        return Config.preset(self.preset, rotation=self.rotation)
+        return Config.preset(self.preset, rotation=self.rotation, precision=self.precision)
 
     @property
     def variant(self) -> list[str]:
-        return [self.preset] if self.rotation else [self.preset, "no rotation"]
+        narrow = [self.precision] * (self.precision != "float32")
+        return [self.preset, *["no rotation"] * (not self.rotation), *narrow]
 
     def contenders(self, device: str, large: bool) -> list[str]:
         baselines = contenders.eager(device) + (contenders.compiled(device) if large else [])
         if not self.rotation:
             baselines = ["dense"]
-        return ([] if self.alone else baselines) + contenders.ours(device)
+        return contenders.default(device) if self.alone else baselines + contenders.ours(device)
 
     def need(self, contender: str) -> int:
         config, operator = self.config, OPERATORS[contenders.method(contender)]

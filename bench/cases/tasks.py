@@ -26,7 +26,7 @@ class PairFeatures(Case):
     suite = "pair-features"
 
     def contenders(self, device: str, large: bool) -> list[str]:
-        return ["scipy", contenders.ours(device)[-1]]
+        return ["scipy", *contenders.default(device)]
 
     def prepare(self, contender: str, device: str) -> Job:
         rated = graphs.ratings(self.graph)

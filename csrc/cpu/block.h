@@ -102,8 +102,16 @@ TRUSTGTN_INLINE void copy(float* to, const T* from, Index size, Index stride) {
 
 TRUSTGTN_INLINE void copy_number(float* to, const float* from) { *to = *from; }
 
-// Announces a row that the team will soon read. The processor finds such streams by itself.
+// Announces a row of a later tile. The processor finds consecutive rows by itself.
 TRUSTGTN_INLINE void prefetch(const void*, Index) {}
+
+// Announces a scattered row that the team reads kAheadRows later. A GPU has other teams to run.
+constexpr int kAheadRows = 3;
+
+template <class T>
+TRUSTGTN_INLINE void prefetch_near(const T* row, Index size) {
+  for (Index d = 0; d < size; d += 64 / sizeof(T)) __builtin_prefetch(row + d);
+}
 
 template <int W>
 TRUSTGTN_INLINE Vec<W> load_strided(const float* from, Index stride) {

@@ -8,7 +8,6 @@ namespace trustgtn::TRUSTGTN_TARGET {
 
 // A part owns a range of nodes in one role, so its sums need no atomics and have a fixed order.
 inline void pair_sum_backward(const PairSumArgs& args, Queue threads) {
-  constexpr int kAhead = 4;  // pairs between a prefetch and its use
   prefer_huge_pages(args.out, args.num_nodes * 2 * args.width * sizeof(float));
   const int64_t ranges = (threads + 1) / 2;
   for_each_part(2 * ranges, threads, [&](int64_t part) {
@@ -22,8 +21,7 @@ inline void pair_sum_backward(const PairSumArgs& args, Queue threads) {
     for (int64_t n = first; n < end; ++n) std::memset(row(n), 0, a.width * sizeof(float));
     for (int64_t pair = 0; pair < a.pairs; ++pair) {
       if (node[pair] < first || node[pair] >= end) continue;
-      if (pair + kAhead < a.pairs)
-        for (int64_t d = 0; d < a.width; d += 16) __builtin_prefetch(row(node[pair + kAhead]) + d);
+      if (pair + kAheadRows < a.pairs) prefetch_near(row(node[pair + kAheadRows]), a.width);
       float* const to = row(node[pair]);
       const float* from = static_cast<const float*>(a.grad) + pair * a.width;
       for_each_vector(a.width, [&]<int W>(int64_t d) { add_to(to + d, load<W>(from + d)); });

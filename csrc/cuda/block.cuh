@@ -150,6 +150,10 @@ TRUSTGTN_INLINE void prefetch([[maybe_unused]] const T* row, [[maybe_unused]] In
 #endif
 }
 
+constexpr int kAheadRows = 0;
+
+TRUSTGTN_INLINE void prefetch_near(const void*, Index) {}
+
 template <int W>
 TRUSTGTN_INLINE Vec<W> load_strided(const float* from, Index) {
   static_assert(W == 1);

@@ -68,6 +68,8 @@ struct LinearStages {
   TRUSTGTN_INLINE void read_input(Matrix<> tile, int64_t first, Index count, Slice slice) const {
     const Index width = a.shape.mixed_width;
     fill_tile(tile, count, slice.size, [&](Index i, float* to) {
+      if (a.x_rows && i + kAheadRows < count)
+        prefetch_near(x_row(first + i + kAheadRows, slice), slice.size);
       const In* x = x_row(first + i, slice);
       if (!a.y) return copy(to, x, slice.size, a.shape.inputs);
       const In* y = input_row(a.y, first + i, slice);
@@ -134,6 +136,11 @@ struct Linear : LinearStages<In, T> {
   TRUSTGTN_INLINE void finish(int64_t row, const float* sums, int64_t seed) const {
     const Index outputs = a.shape.outputs, channels = a.shape.score_channels;
     const EndRows<T> ends(a.ends, row, outputs);
+    if (a.ends.nodes && row + kAheadRows < a.shape.rows) {
+      const EndRows<T> later(a.ends, row + kAheadRows, outputs);
+      prefetch_near(later.source, outputs);
+      prefetch_near(later.target, outputs);
+    }
     T* const out = static_cast<T*>(a.out) + row * outputs;
     for_each_vector(outputs, [&]<int W>(Index d) {
       Vec<W> v = load<W>(sums + d);

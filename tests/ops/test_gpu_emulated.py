@@ -16,24 +16,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.ops import test_gpu_schedules, test_pitfalls, test_spmm
+from tests.ops import test_dense, test_gpu_schedules, test_pitfalls, test_spmm
 from tests.ops.samples import sample, two_stars
-from tests.ops.test_dense import (  # noqa: F401
-    Kernels,
-    test_a_backward_that_steps_its_input,
-    test_a_row_depends_on_itself_alone,
-    test_adam_is_that_of_pytorch,
-    test_cross_entropy,
-    test_elu_is_accurate_everywhere,
-    test_hop_weights,
-    test_linear,
-    test_mixed_linear,
-    test_pair_linear,
-    test_pair_sum,
-    test_phases,
-    test_project,
-    test_slices_and_gradients_that_are_not_contiguous,
-)
 from tests.ops.test_pitfalls import (  # noqa: F401
     test_extreme_scores,
     test_inputs_are_never_written,
@@ -103,11 +87,6 @@ def backend(emulated, monkeypatch):
 
 
 @pytest.fixture
-def kernels(backend):
-    return Kernels(backend, "cpu", 141)
-
-
-@pytest.fixture
 def device():
     return torch.device("cpu")
 
@@ -132,6 +111,35 @@ def test_every_layout_with_full_chunks(backend, device, width, relations, monkey
 @pytest.mark.parametrize("part", ["gate", "rotation"])
 def test_optional_parts_by_relation(backend, device, part):
     sample(device, relations=33, **{part: False}).check(backend)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("linear", (10, 64), True, True),
+        ("linear", (64, 256), False, False),
+        ("linear", (601, 21), True, False),
+        ("project", 3, False),
+        ("project", 64, True),
+        ("mixed_linear", 3, 5, False, True),
+        ("mixed_linear", 2, 64, True, False),
+        ("pair_sum", 3, True),
+        ("pair_linear", 76, 133, 0.5),
+        ("cross_entropy", 21),
+        ("phases", 6, None),
+        ("phases", 76, 70),
+        ("hop_weights", True, (3, 5, 70)),
+        ("adam_is_that_of_pytorch", False),
+        ("a_backward_that_steps_its_input", 21),
+        ("elu_is_accurate_everywhere",),
+        ("slices_and_gradients_that_are_not_contiguous",),
+    ],
+    ids=str,
+)
+def test_dense_kernels(backend, case):
+    """A few cases of each; the CPU runs the same source on all of them."""
+    name, *arguments = case
+    getattr(test_dense, f"test_{name}")(test_dense.Kernels(backend, "cpu", 141), *arguments)
 
 
 def test_reading_past_2_to_the_31(backend):
