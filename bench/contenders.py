@@ -23,7 +23,8 @@ def eager(device: str) -> list[str]:
 
 
 def compiled(device: str) -> list[str]:
-    return [f"{name}-compiled" for name in eager(device)]
+    methods = eager(device) + ["table"] * (device == "cuda")
+    return [f"{name}-compiled" for name in methods]
 
 
 def is_compiled(contender: str) -> bool:

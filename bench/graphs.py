@@ -67,8 +67,9 @@ def as_tensor(rated: Ratings, device: str = "cpu") -> Tensor:
 
 def stored_edges(rated: Ratings) -> Edges:
     """Both directions and the identity, weighted as the `default` preset does it."""
-    graph = TrustGraph(as_tensor(rated), len(rated.users), len(rated.levels), Config())
-    return Edges.of(graph.view().graph)
+    columns = as_tensor(rated, "cuda" if torch.cuda.is_available() else "cpu")
+    graph = TrustGraph(columns, len(rated.users), len(rated.levels), Config())
+    return Edges.of(graph.view().graph).to("cpu")
 
 
 @lru_cache(maxsize=1)

@@ -71,7 +71,7 @@ class Harness:
             seconds = warm_up(run, Replay.EAGER_STEPS + 2 if on_gpu else 1)
         rounds = 1 if seconds >= SLOW_SECONDS else min(200, max(3, round(self.budget / seconds)))
         # On a GPU, several calls share the cost of waiting for the device.
-        iterations = max(1, round(0.002 / seconds)) if on_gpu else 1
+        iterations = max(1, round(0.01 / seconds)) if on_gpu else 1
         watch = Watch()
         benchmark.pedantic(run, rounds=rounds, iterations=iterations)
         return benchmark.stats["median"], not on_gpu and watch.disturbed()

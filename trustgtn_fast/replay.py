@@ -10,7 +10,8 @@ from torch import Tensor
 class Replay:
     """Runs `step(draw())` a few times, which compiles its kernels, and then replays a capture.
 
-    Drawing a batch is many small kernels, so the capture draws the next one beside the step.
+    Drawing a batch is many small kernels, so each capture draws the next one beside its step.
+    Two captures take turns, and fill each other's batch.
     """
 
     EAGER_STEPS = 3
@@ -18,7 +19,7 @@ class Replay:
     def __init__(self, device: torch.device) -> None:
         self.device, self.calls = device, 0
         self.stream, self.beside = torch.cuda.Stream(device, priority=-1), torch.cuda.Stream(device)
-        self.graph = torch.cuda.CUDAGraph()
+        self.captures: list[tuple[torch.cuda.CUDAGraph, Tensor]] = []
 
     def __call__(self, step: Callable[[Any], Tensor], draw: Callable[[], Any]) -> Tensor:
         self.calls += 1
@@ -29,24 +30,27 @@ class Replay:
                     loss = step(draw())
                 torch.cuda.synchronize()
                 return loss
-            if self.calls == self.EAGER_STEPS + 1:
+            if not self.captures:
                 self._capture(step, draw)
-            self.graph.replay()
-            return self.loss.clone()
+            graph, loss = self.captures[(self.calls - self.EAGER_STEPS - 1) % 2]
+            graph.replay()
+            return loss.clone()
 
     def _capture(self, step: Callable[[Any], Tensor], draw: Callable[[], Any]) -> None:
-        self.batch = draw()
-        with torch.cuda.graph(self.graph, stream=self.stream):
-            self.beside.wait_stream(self.stream)
-            self.loss = step(self.batch)
-            with torch.cuda.stream(self.beside):
-                following = draw()
-            self.stream.wait_stream(self.beside)
-            by_dtype: dict[torch.dtype, dict[Tensor, Tensor]] = {}
-            for old, new in changed(self.batch, following):
-                by_dtype.setdefault(old.dtype, {})[old] = new
-            for copies in by_dtype.values():  # one launch each
-                torch._foreach_copy_(list(copies), list(copies.values()))
+        first = draw()
+        with torch.random.fork_rng([self.device]):  # the second is overwritten before it is read
+            self.batches = first, draw()
+        pool = torch.cuda.graph_pool_handle()
+        for batch, following in self.batches, self.batches[::-1]:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, pool, self.stream):
+                self.beside.wait_stream(self.stream)
+                loss = step(batch)
+                with torch.cuda.stream(self.beside):
+                    for old, new in changed(following, draw()):
+                        old.copy_(new)
+                self.stream.wait_stream(self.beside)
+            self.captures.append((graph, loss))
 
 
 def changed(old: Any, new: Any) -> Iterator[tuple[Tensor, Tensor]]:

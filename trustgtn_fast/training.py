@@ -30,7 +30,7 @@ def batch_limit(network: TrustGTN) -> int:
 def check_memory(config: Config, users: int) -> None:
     """Refuses a model that cannot fit, since Linux would end the process without a word."""
     features = config.layers * (config.hops + 1) * config.channels * config.width
-    learnable = 4 * config.node_dim * (config.node_features == "learnable")  # with Adam's state
+    learnable = 3 * config.node_dim * (config.node_features == "learnable")  # with Adam's state
     least = users * (
         4 * learnable
         + (4 if config.precision == "float32" else 2) * (features + 2 * config.head_width)

@@ -5,7 +5,7 @@ the graph's structure is done while building, and is not timed.
 """
 
 from bench.baselines.edges import Edges
-from bench.baselines.gather import GatherScatter
+from bench.baselines.gather import GatherScatter, GatherTable
 from bench.baselines.meta_paths import DenseMetaPaths, SparseMetaPaths
 from bench.baselines.table import BagTable, SparseTable
 
@@ -13,6 +13,7 @@ OPERATORS = {
     "csr": SparseTable,
     "bag": BagTable,
     "gather": GatherScatter,
+    "table": GatherTable,
     "spgemm": SparseMetaPaths,
     "dense": DenseMetaPaths,
 }

@@ -21,7 +21,9 @@ constexpr int kTeams = 1, kProductTeams = 1;
 constexpr int kPiece = 256;  // columns that a team takes where it need not take a whole row
 constexpr int kBlockRows = 512, kBlockNumbers = 2048;
 constexpr int kSkew = 16;  // a cache line, so that long rows do not all fall into the same sets
-constexpr bool kWeightByOutputs = false;
+constexpr bool kTransposes = false;     // whether `product` takes a transposed b
+constexpr bool kStages = false;         // see dense/window.h
+constexpr bool kCompilesForms = false;  // see dense/forms.h
 
 inline Capacity capacity_of(Queue threads, int64_t rows) {
   // Several blocks a thread balance the load, where the rows repay reading the weight again.

@@ -23,33 +23,28 @@ constexpr int kTeamLanes = 8, kTeams = 32, kProductTeams = 64;
 constexpr int kPiece = 4 * kTeamLanes;
 constexpr int kBlockRows = kTeams, kBlockNumbers = kTeams * kTeamLanes;
 constexpr int kSkew = 4;
-constexpr bool kWeightByOutputs = true;
+constexpr bool kTransposes = true, kStages = true, kCompilesForms = true;
 
 // One block to a multiprocessor, with all of its shared memory.
 inline Capacity capacity_of(Queue, int64_t) {
-  const int per = tune("T_PER", 1);
-  return {
-      .blocks = per * device_attribute(cudaDevAttrMultiProcessorCount),
-      .scratch =
-          (device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / per - 1024 * (per > 1)) / 4,
-      .weights = 1 << 20,
-      .tile_rows = tune("T_ROWS", 128),
-      .fewest_rows = tune("T_FEW", 32)};
+  return {.blocks = device_attribute(cudaDevAttrMultiProcessorCount),
+          .scratch = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / int(sizeof(float)),
+          .weights = 1 << 20,
+          .tile_rows = tune("T_ROWS", 128),
+          .fewest_rows = tune("T_FEW", 64),
+          .mode = tune("T_PF", 1)};
 }
 
 template <int Teams, class Kernel>
 __global__ void __launch_bounds__(Teams* kTeamLanes)
     block_kernel(const __grid_constant__ Kernel kernel) {
-  await_earlier_kernels();
   kernel(blockIdx.x, shared);
 }
 
 template <int Teams = kTeams, class Kernel>
 void launch(Queue stream, Grid grid, const Kernel& kernel) {
   const int64_t bytes = grid.scratch * sizeof(float);
-  enqueue(block_kernel<Teams, Kernel>,
-          {grid.blocks, Teams * kTeamLanes / (Teams > kTeams ? tune("T_PER", 1) : 1), bytes},
-          stream, kernel);
+  enqueue(block_kernel<Teams, Kernel>, {grid.blocks, Teams * kTeamLanes, bytes}, stream, kernel);
 }
 
 inline void prefer_huge_pages(void*, int64_t) {}
@@ -96,13 +91,15 @@ template <class Body>
 TRUSTGTN_INLINE void for_each_vector(Index size, Index stride, Body body) {
   if ((size | stride) % 4)
     return for_each_number(size, [&](Index d) { body.template operator()<1>(d); });
-  Index d = 4 * team_lane();
+  const Index own = 4 * team_lane(), whole = size & -2 * kPiece;
 #pragma unroll 1
-  for (; d + kPiece < size; d += 2 * kPiece) {  // two at a time, so that their loads overlap
-    body.template operator()<4>(d);
-    body.template operator()<4>(d + kPiece);
+  for (Index at = 0; at < whole; at += 2 * kPiece) {  // two at a time, so that their loads overlap
+    body.template operator()<4>(at + own);
+    body.template operator()<4>(at + own + kPiece);
   }
-  if (d < size) body.template operator()<4>(d);
+#pragma unroll 1
+  for (Index at = whole; at < size; at += kPiece)
+    if (at + own < size) body.template operator()<4>(at + own);
 }
 
 template <class Body>

@@ -12,7 +12,7 @@
 namespace trustgtn::gpu {
 namespace {
 
-constexpr int64_t kMaxBlocks = 4224;  // a few waves on the largest cards
+constexpr int64_t kFullBlocks = 4224;  // a few waves on the largest cards
 
 // Vectors divide D / 2, which keeps them aligned. Each pair of vector and group is compiled for
 // every dtype and pass, so there are only six.
@@ -48,10 +48,11 @@ void dispatch(DType dtype, const Layout& layout, Visit visit) {
   }
 }
 
-// Two chunks a team until the card is full, and then more, which shares the cost of a table.
+// Two chunks a team until the card is full, and then up to 64 a block, which share the cost of
+// its table.
 int64_t count_parts(int64_t chunks, const Layout& layout) {
-  return std::min(ceil_div(chunks, tune("T_CHUNKS", 2) * kThreads / layout.team),
-                  ceil_div(tune("T_BLOCKS", kMaxBlocks), layout.slices));
+  const int64_t most = std::max(ceil_div(kFullBlocks, layout.slices), chunks / 64);
+  return std::min(ceil_div(chunks, tune("T_CHUNKS", 2) * kThreads / layout.team), most);
 }
 
 int64_t table_bytes(int64_t relations, const Layout& layout) {
@@ -61,9 +62,10 @@ int64_t table_bytes(int64_t relations, const Layout& layout) {
 void add(Joins& joins, Join join) {
   if (!join.out || join.num_hubs == 0) return;
   // Few hubs may be deep ones, so their blocks go down more than across.
-  join.columns = join.width <= 8 || join.num_hubs * join.width < 32 * 1024 ? 8 : 32;
-  const int64_t first_block = joins.count ? joins.list[joins.count - 1].end_block : 0;
-  join.end_block = first_block + join.num_hubs * ceil_div(join.width, join.columns);
+  const int64_t vectors = join.width / join.vector();
+  const int64_t most = join.num_hubs * vectors < 512 ? 2 : join.num_hubs * vectors < 8192 ? 8 : 32;
+  join.lanes = std::bit_ceil(unsigned(std::min(vectors, most)));
+  join.end_block = joins.end_block() + join.num_hubs * ceil_div(vectors, join.lanes);
   joins.list[joins.count++] = join;
 }
 
@@ -72,8 +74,30 @@ Join join_of(const Rows& side, int64_t width, const Sums& sums) {
   return {.hubs = side.hubs,
           .num_hubs = side.num_hubs,
           .width = width,
+          .slot_stride = width,
+          .out_stride = width,
           .slots = sums.slots,
           .out = sums.out};
+}
+
+// Thousands of tables are added in two rounds: each run of them into its first, and then those.
+void add_tables(Joins& first, Joins& second, int64_t tables, int64_t width, const Sums& sums) {
+  constexpr int64_t kRun = 64;
+  const int64_t runs = ceil_div(tables, kRun);
+  Join join{.num_hubs = runs,
+            .span = kRun,
+            .num_slots = tables,
+            .width = width,
+            .slot_stride = width,
+            .out_stride = kRun * width,
+            .slots = sums.slots,
+            .out = sums.slots};
+  add(first, join);
+  join.num_hubs = 1;
+  join.span = join.num_slots = runs;
+  join.slot_stride = kRun * width;
+  join.out = sums.out;
+  add(second, join);
 }
 
 Join join_of_output(const SpmmArgs& a) {
@@ -101,25 +125,18 @@ void relation_gradient(const SpmmArgs& a, const GradientArgs& g, cudaStream_t st
   });
 }
 
-void row_sum(const RowSumArgs& a, cudaStream_t stream) {
-  const int64_t threads = a.side.num_chunks * a.channels * kRowSumGroup;
-  enqueue(row_sum_kernel, {ceil_div(threads, kThreads), kThreads}, stream, a);
-}
-
-void join(const Joins& joins, cudaStream_t stream) {
-  if (joins.count == 0) return;
-  const int64_t blocks = joins.list[joins.count - 1].end_block;
-  enqueue(join_kernel, {blocks, kThreads, kThreads * sizeof(float)}, stream, joins);
+void sum(const Joins& joins, cudaStream_t stream) {
+  const int64_t row_threads = joins.rows.side.num_chunks * joins.rows.channels * kRowSumGroup;
+  const int64_t blocks = joins.end_block() + ceil_div(row_threads, kThreads);
+  enqueue(sums_kernel, {blocks, kThreads, kThreads * sizeof(Vec<4>)}, stream, joins);
 }
 
 __global__ void __launch_bounds__(kThreads) chains_kernel(const ChainArgs a) {
-  await_earlier_kernels();
   const int64_t n = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (n < a.pairs) describe_pair(a, a.order[n], nullptr);
 }
 
 __global__ void __launch_bounds__(kThreads) rotation_kernel(const RotationArgs a) {
-  await_earlier_kernels();
   const int64_t n = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   if (n >= a.size) return;
   float* const cosine = a.out + n + n / a.half * a.half;
@@ -137,7 +154,7 @@ void forward(const SpmmArgs& a, cudaStream_t stream) {
   spmm<false>(a, {}, stream);
   Joins joins;
   add(joins, join_of_output(a));
-  join(joins, stream);
+  sum(joins, stream);
 }
 
 void backward(const BackwardArgs& args, cudaStream_t stream) {
@@ -146,27 +163,24 @@ void backward(const BackwardArgs& args, cudaStream_t stream) {
   const int64_t C = a.channels;
   spmm<true>(a, g, stream);
   if (!a.parts) relation_gradient(a, g, stream);
-  if (a.gate_weight) {
-    const auto [out, slots] = g.d_target_score;
-    row_sum({g.by_target, C, a.d_score, g.position, out, slots}, stream);
-  }
 
-  Joins joins;  // the deepest first
+  Joins first, second;
   const auto add_relation = [&](const Sums& sums, int64_t width) {
-    const Join tables{.num_hubs = 1,
-                      .num_slots = a.parts,
-                      .width = a.relations * width,
-                      .slots = sums.slots,
-                      .out = sums.out};
-    add(joins, a.parts ? tables : join_of(g.by_relation, width, sums));
+    if (a.parts)
+      add_tables(first, second, a.parts, a.relations * width, sums);
+    else
+      add(first, join_of(g.by_relation, width, sums));
   };
   add_relation(g.d_relation_weight, C);
   add_relation(g.d_gate_weight, C);
   add_relation(g.d_phase, C * a.width / 2);
-  add(joins, join_of_output(a));
-  add(joins, join_of(a.side, C, g.d_source_score));
-  add(joins, join_of(g.by_target, C, g.d_target_score));
-  join(joins, stream);
+  add(first, join_of_output(a));
+  add(first, join_of(a.side, C, g.d_source_score));
+  const auto [out, slots] = g.d_target_score;
+  if (a.gate_weight) first.rows = {g.by_target, C, a.d_score, g.position, out, slots};
+  add(second, join_of(g.by_target, C, g.d_target_score));
+  sum(first, stream);
+  sum(second, stream);
 }
 
 void rotation(const RotationArgs& a, cudaStream_t stream) {

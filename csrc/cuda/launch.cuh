@@ -22,13 +22,6 @@ inline int device_attribute(cudaDeviceAttr attribute) {
   return value;
 }
 
-__device__ inline void await_earlier_kernels() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
 struct Launch {
   int64_t blocks;
   int threads;
@@ -48,12 +41,6 @@ void enqueue(void (*kernel)(Args...), Launch launch, cudaStream_t stream, const 
   config.blockDim.x = launch.threads;
   config.dynamicSmemBytes = launch.shared_bytes;
   config.stream = stream;
-#ifdef __CUDACC__
-  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
-  config.attrs = &early;
-  config.numAttrs = tune("T_PDL", 0);
-#endif
   check(cudaLaunchKernelEx(&config, kernel, args...));
 }
 

@@ -162,7 +162,6 @@ __device__ void write_chunk(const Planner& p, int n) {
 template <auto Step>
 __global__ void __launch_bounds__(kThreads)
     plan_kernel(const __grid_constant__ Planner p, int size) {
-  await_earlier_kernels();
   const int n = blockIdx.x * kThreads + threadIdx.x;
   if (n < size) Step(p, n);
 }

@@ -9,6 +9,8 @@
 
 namespace trustgtn::gpu {
 
+constexpr int kProductWarps = kProductTeams * kTeamLanes / kWarp;
+
 // A warp's tile of 16 rows and 8 N columns. In each 8 columns, a lane holds two neighbours in its
 // row and two in the row 8 below.
 template <int N>
@@ -75,7 +77,8 @@ template <bool Exact, int N, class A, class B>
 TRUSTGTN_INLINE void product_by(Matrix<> c, A a, B b, ProductShape<Index> s) {
   const unsigned across = padded(s.columns) / (8 * N), tiles = padded(s.rows) / 16 * across;
   const int lane = threadIdx.x % kWarp;
-  for (unsigned t = threadIdx.x / kWarp; t < tiles; t += blockDim.x / kWarp) {
+  const unsigned warp = threadIdx.x / kWarp;
+  for (unsigned t = s.second ? kProductWarps - 1 - warp : warp; t < tiles; t += kProductWarps) {
     WarpTile<N> tile{Index(t / across * 16 + lane / 4), Index(t % across * 8 * N + lane % 4 * 2)};
     const auto place = [&](int n) { return &c(tile.row + n % 2 * 8, tile.column + n / 2 * 8); };
     // Added afterwards: the tensor cores round towards zero, which a long sum would show.
@@ -90,8 +93,8 @@ template <bool Exact, class A, class B>
 TRUSTGTN_INLINE void product(Matrix<> c, A a, B b, ProductShape<Index> s) {
   // Wide tiles read less, but must leave few warps idle.
   const Index columns = padded(s.columns), wide_tiles = padded(s.rows) / 16 * (columns / 32);
-  const Index warps = blockDim.x / kWarp;
-  if (columns % 32 == 0 && 2 * wide_tiles > warps)
+  const auto rounds = [](Index tiles) { return (tiles + kProductWarps - 1) / kProductWarps; };
+  if (columns % 32 == 0 && 5 * rounds(wide_tiles) <= 3 * rounds(2 * wide_tiles))
     product_by<Exact, 4>(c, a, b, s);
   else
     product_by<Exact, 2>(c, a, b, s);

@@ -210,7 +210,6 @@ __device__ void walk(const SpmmArgs& a, const GradientArgs& g, const Layout& lay
 template <class T, int V, int G, bool Backward>
 __global__ void __launch_bounds__(kThreads)
     spmm_kernel(const SpmmArgs a, const GradientArgs g, const Layout layout) {
-  await_earlier_kernels();
   const Seat<G> seat(layout);
   const bool tabled = Backward && a.parts;
   for (unsigned tile = 0; tile < layout.half; tile += G * V) {
@@ -229,7 +228,6 @@ template <class T, int V, int G>
 __global__ void __launch_bounds__(kThreads)
     relation_gradient_kernel(const SpmmArgs a, const GradientArgs g, const Layout layout) {
   constexpr int kAhead = 2;  // edges in flight, of two rows each
-  await_earlier_kernels();
   const Seat<G> seat(layout);
   for (unsigned tile = 0; tile < layout.half; tile += G * V) {
     const Share<V> share(layout, seat.channel, tile + seat.lane * V);

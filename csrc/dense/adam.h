@@ -19,9 +19,8 @@ struct AdamStep {
         pull(s.decoupled ? 0 : s.decay) {}
 
   template <int W>
-  TRUSTGTN_INLINE void apply(const AdamState& state, int64_t at, Vec<W> parameter,
-                             Vec<W> grad) const {
-    Vec<W> mean = load<W>(state.mean + at), square = load<W>(state.square + at);
+  TRUSTGTN_INLINE void apply(const AdamState& state, int64_t at, Vec<W> parameter, Vec<W> grad,
+                             Vec<W> mean, Vec<W> square) const {
     grad += pull * parameter;
     mean += s.rest1 * (grad - mean);
     square += s.rest2 * (grad * grad - square);
@@ -47,7 +46,8 @@ struct Adam {
     for_each_row(ceil_div(size, 2 * kPiece), [&](Index i) {
       for_each_vector(least(2 * kPiece, size - i * 2 * kPiece), [&]<int W>(Index d) {
         const int64_t at = first + i * 2 * kPiece + d;
-        step.apply<W>(t.state, at, load<W>(t.state.parameter + at), load<W>(t.grad + at));
+        step.apply<W>(t.state, at, load<W>(t.state.parameter + at), load<W>(t.grad + at),
+                      load<W>(t.state.mean + at), load<W>(t.state.square + at));
       });
     });
   }

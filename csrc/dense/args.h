@@ -11,6 +11,9 @@ namespace trustgtn {
 
 enum class Activation { kNone, kElu, kRelu };
 
+// What the backward does for a Linear's input: nothing, its gradient, or its step of Adam.
+enum class InputRole { kConstant, kVariable, kStepped };
+
 // For each pair, nodes[source, 0] + nodes[target, 1].
 struct PairEnds {
   const void* nodes;  // [N, 2, width]
@@ -33,6 +36,8 @@ struct LinearShape {
   int64_t mixed_width;     // D of a channel of the input, or 0 with no `y`
   int64_t score_channels;  // C of the output, or 0 with no `score`
   bool transposed;         // the weight is [inputs, outputs]
+  Activation activation;
+  InputRole input;
 };
 
 // out = dropout(activation(input @ weight.T + bias + ends)). The input is x or, with y,
@@ -46,7 +51,6 @@ struct LinearArgs {
   bool normalize;
   const float *weight, *bias;
   PairEnds ends;
-  Activation activation;
   float dropout;
   const int64_t* seed;
   const float* score;  // [2, C, D]: each channel of `out` is multiplied with both vectors
@@ -54,7 +58,7 @@ struct LinearArgs {
   void* out;
 };
 
-// Gradients that are null are not computed.
+// The gradients of absent arguments are null.
 struct LinearBackwardArgs {
   LinearArgs forward;
   const void *grad, *other_grad;  // they add up
@@ -62,7 +66,7 @@ struct LinearBackwardArgs {
   float *d_weight, *d_bias, *d_score;
   float* room;  // as many numbers as `linear_room` asks for
 
-  // If x is a parameter with this state, it takes its step in place of a gradient.
+  // Of an x that is stepped.
   AdamState state;
   AdamSettings adam;
 };
@@ -76,7 +80,7 @@ struct PairSumArgs {
   // The backward only, whose `out` is the gradient of the nodes.
   int64_t num_nodes;
   const void* grad;
-  const int32_t *order, *offsets;  // a GPU's: the pairs that meet each of the 2N rows
+  const int32_t *order, *offsets;  // a GPU's: the 2P ends, sorted by which of 2N rows they read
 };
 
 // out = each row's loss or, where `grad` is given, the gradient of the logits for their mean.

@@ -31,7 +31,9 @@ inline LinearShape linear_shape(const Fields& f) {
           .outputs = f["outputs"],
           .mixed_width = f["mixed_width"],
           .score_channels = f["score_channels"],
-          .transposed = f["transposed"]};
+          .transposed = f["transposed"],
+          .activation = f["activation"],
+          .input = f["input"]};
 }
 
 inline LinearArgs linear_args(const Fields& f) {
@@ -46,7 +48,6 @@ inline LinearArgs linear_args(const Fields& f) {
           .weight = f["weight"],
           .bias = f["bias"],
           .ends = pair_ends(f),
-          .activation = f["activation"],
           .dropout = f["dropout"],
           .seed = f["seed"],
           .score = f["score"],

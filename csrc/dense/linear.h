@@ -4,21 +4,11 @@
 // its way out. So neither Eq. 11's mix nor an activation's input is ever stored.
 #pragma once
 
+#include "dense/forms.h"
 #include "dense/rows.h"
-#include "dense/tiling.h"
+#include "dense/window.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {
-
-// Fills a tile's rows with fill(i, row), and its padding with zeros.
-template <class Fill>
-TRUSTGTN_INLINE void fill_tile(Matrix<> tile, Index rows, Index columns, Fill fill) {
-  for_each_row(padded(rows), [&](Index i) {
-    float* const row = tile.row(i);
-    if (i < rows) fill(i, row);
-    const Index used = i < rows ? columns : 0;
-    for_each_number(padded(columns) - used, [&](Index d) { row[used + d] = 0; });
-  });
-}
 
 // The input columns that a block works on.
 struct Slice {
@@ -38,16 +28,11 @@ struct LinearStages {
     return {at, Index(least(tiling.slice, a.shape.inputs - at))};
   }
 
-  TRUSTGTN_INLINE const In* input_row(const void* rows, int64_t row, Slice slice) const {
-    return static_cast<const In*>(rows) + row * a.shape.inputs + slice.at;
-  }
-
-  TRUSTGTN_INLINE const In* x_row(int64_t row, Slice slice) const {
-    return input_row(a.x, a.x_rows ? a.x_rows[row] : row, slice);
-  }
-
-  TRUSTGTN_INLINE const T* output_row(const void* rows, int64_t row) const {
-    return static_cast<const T*>(rows) + row * a.shape.outputs;
+  template <class Number>
+  TRUSTGTN_INLINE Window<Number> like_input(const void* matrix, int64_t first, Slice slice,
+                                            Matrix<> tile) const {
+    return {static_cast<const Number*>(matrix) + slice.at, Index(a.shape.inputs), slice.size, first,
+            tile};
   }
 
   TRUSTGTN_INLINE void read_weight(Matrix<> tile, Slice slice, bool by_outputs) const {
@@ -65,68 +50,93 @@ struct LinearStages {
     });
   }
 
-  TRUSTGTN_INLINE void read_input(Matrix<> tile, int64_t first, Index count, Slice slice) const {
-    const Index width = a.shape.mixed_width;
-    fill_tile(tile, count, slice.size, [&](Index i, float* to) {
-      if (a.x_rows && i + kAheadRows < count)
-        prefetch_near(x_row(first + i + kAheadRows, slice), slice.size);
-      const In* x = x_row(first + i, slice);
-      if (!a.y) return copy(to, x, slice.size, a.shape.inputs);
-      const In* y = input_row(a.y, first + i, slice);
-      for (const In* end = y + slice.size; y < end; x += width, y += width, to += width) {
-        const Norm norm(y, width, a.normalize);
-        for_each_vector(width, [&]<int W>(Index d) {
-          store(to + d, elu(a.gamma * load<W>(x + d) + (1 - a.gamma) * norm(load<W>(y + d))));
-        });
-      }
-    });
-  }
+  // One tile of the input, and what it is made of.
+  struct Input {
+    const LinearArgs& a;
+    Window<In> x, y;
+    int mode;
 
-  TRUSTGTN_INLINE void prefetch_input(int64_t first, Index count, Slice slice) const {
-    for_each_row(count, [&](Index i) {
-      prefetch(x_row(first + i, slice), slice.size);
-      if (a.y) prefetch(input_row(a.y, first + i, slice), slice.size);
-    });
+    TRUSTGTN_INLINE void fetch(Index count) const {
+      x.fetch(count);
+      if (a.shape.mixed_width) y.fetch(count);
+    }
+
+    TRUSTGTN_INLINE void expect(Index begin, Index end) const {
+      x.expect(mode, begin, end);
+      if (a.shape.mixed_width) y.expect(mode, begin, end);
+    }
+
+    TRUSTGTN_INLINE void compute(Index count) const {
+      const Index width = a.shape.mixed_width;
+      fill_tile(x.tile, count, x.columns, [&](Index i, float* to) {
+        if (!width) return x.keep(i, count);
+        TRUSTGTN_UNROLL(2)
+        for (Index at = 0; at < x.columns; at += width) {
+          const auto *own = x.row(i) + at, *other = y.row(i) + at;
+          const Norm norm(other, width, a.normalize);
+          for_each_vector(width, [&]<int W>(Index d) {
+            store(to + at + d,
+                  elu(a.gamma * load<W>(own + d) + (1 - a.gamma) * norm(load<W>(other + d))));
+          });
+        }
+      });
+    }
+  };
+
+  TRUSTGTN_INLINE Input input_of(int64_t first, Slice slice, float* scratch) const {
+    Window<In> x = like_input<In>(a.x, first, slice, tiling.input.in(scratch));
+    x.rows = a.x_rows;
+    return {a, x, like_input<In>(a.y, first, slice, tiling.beside_input[0].in(scratch)),
+            tiling.mode};
   }
 };
 
-template <class In, class T>
+template <Form F, class In, class T>
 struct Linear : LinearStages<In, T> {
   using Base = LinearStages<In, T>;
   using Base::a, Base::tiling;
 
   TRUSTGTN_INLINE void operator()(int64_t part, float* scratch) const {
-    const Matrix<> weight = tiling.weight.in(scratch), input = tiling.input.in(scratch);
-    const Matrix<> sums = tiling.output.in(scratch);
+    Linear known = *this;
+    assume<F>(known.a, known.tiling, false);
+    known.run(part, scratch);
+  }
+
+  TRUSTGTN_INLINE void run(int64_t part, float* scratch) const {
+    const Matrix<> weight = tiling.weight.in(scratch), sums = tiling.output.in(scratch);
     const int64_t seed = a.seed ? *a.seed : 0;
     bool has_weight = false;
     tiling.for_each_tile(part, a.shape.rows, [&](int64_t first, Index count, Index next) {
       for (Index number = 0; number < tiling.slices; ++number) {
         const Slice slice = this->slice(number);
-        if (!has_weight) this->read_weight(weight, slice, kWeightByOutputs);
+        const auto input = this->input_of(first, slice, scratch);
+        input.fetch(count);
+        if (!has_weight) this->read_weight(weight, slice, by_outputs(a.shape));
         has_weight = tiling.slices == 1;
-        this->read_input(input, first, count, slice);
+        if (a.shape.mixed_width) barrier();
+        input.compute(count);
+        barrier();
 
         if (number + 1 < tiling.slices) {
-          this->prefetch_input(first, count, this->slice(number + 1));
+          this->input_of(first, this->slice(number + 1), scratch).expect(0, count);
         } else {
-          prefetch_ends(first, count);
-          this->prefetch_input(first + count, next, this->slice(0));
+          expect_ends(first, count);
+          this->input_of(first, this->slice(0), scratch).expect(count, count + next);
         }
-        barrier();
-        product<Base::kExact>(sums, input, Matrix<kWeightByOutputs>{weight.data, weight.stride},
-                              {.rows = count,
-                               .columns = Index(a.shape.outputs),
-                               .depth = slice.size,
-                               .add = number > 0});
+        const ProductShape<Index> shape{count, Index(a.shape.outputs), slice.size, number > 0};
+        if (by_outputs(a.shape))
+          product<Base::kExact>(sums, input.x.tile, Matrix<kTransposes>{weight.data, weight.stride},
+                                shape);
+        else
+          product<Base::kExact>(sums, input.x.tile, weight, shape);
         barrier();
       }
       for_each_row(count, [&](Index i) { finish(first + i, sums.row(i), seed); });
     });
   }
 
-  TRUSTGTN_INLINE void prefetch_ends(int64_t first, Index count) const {
-    for_each_row(a.ends.nodes ? count : 0, [&](Index i) {
+  TRUSTGTN_INLINE void expect_ends(int64_t first, Index count) const {
+    for_each_row(kStages && a.ends.nodes ? count : 0, [&](Index i) {
       const EndRows<T> ends(a.ends, first + i, a.shape.outputs);
       prefetch(ends.source, a.shape.outputs);
       prefetch(ends.target, a.shape.outputs);
@@ -146,8 +156,8 @@ struct Linear : LinearStages<In, T> {
       Vec<W> v = load<W>(sums + d);
       if (a.bias) v += load<W>(a.bias + d);
       if (a.ends.nodes) v += ends.template sum<W>(d);
-      if (a.activation == Activation::kElu) v = elu(v);
-      if (a.activation == Activation::kRelu) v = where(0.f > v, Vec<W>{}, v);
+      if (a.shape.activation == Activation::kElu) v = elu(v);
+      if (a.shape.activation == Activation::kRelu) v = where(0.f > v, Vec<W>{}, v);
       if (a.seed) v = v * dropout_factor<W>(a.dropout, seed, row * outputs + d);
       store(out + d, v);
     });
@@ -166,18 +176,11 @@ struct Linear : LinearStages<In, T> {
   }
 };
 
-// Calls visit.operator()<In, T>() for the input's and the output's element types.
-template <class Visit>
-void with_dtypes(const LinearArgs& a, Visit visit) {
-  if (a.input_dtype != DType::kFloat32) return visit.template operator()<BFloat16, BFloat16>();
-  with_dtype(a.dtype, [&]<class T> { visit.template operator()<float, T>(); });
-}
-
 inline void linear(const LinearArgs& a, Queue queue) {
   const Tiling tiling = Tiling::choose(a.shape, false, queue);
-  with_dtypes(a, [&]<class In, class T> {
+  with_form(a, tiling, [&]<Form F, class In, class T> {
     prefer_huge_pages(a.out, a.shape.rows * a.shape.outputs * sizeof(T));
-    launch<kProductTeams>(queue, {tiling.parts, tiling.scratch}, Linear<In, T>{{a, tiling}});
+    launch<kProductTeams>(queue, {tiling.parts, tiling.scratch}, Linear<F, In, T>{{a, tiling}});
   });
 }
 

@@ -13,14 +13,14 @@ namespace trustgtn::TRUSTGTN_TARGET {
 struct Slot {
   int64_t stride, bias, score, size;
 
-  static Slot of(const LinearShape& s) {
-    const int64_t outputs = padded(Tiling::all_outputs(s)), inputs = padded(s.inputs);
+  static TRUSTGTN_ANYWHERE Slot of(const LinearShape& s) {
+    const int64_t outputs = padded(all_outputs(s)), inputs = padded(s.inputs);
     const int64_t bias = outputs * inputs;
     return {s.transposed ? outputs : inputs, bias, bias + outputs, bias + 3 * outputs};
   }
 };
 
-template <class In, class T>
+template <Form F, class In, class T>
 struct LinearBackward : LinearStages<In, T> {
   using Base = LinearStages<In, T>;
   using Base::a, Base::tiling;
@@ -29,94 +29,117 @@ struct LinearBackward : LinearStages<In, T> {
   Slot slot;
 
   TRUSTGTN_INLINE void operator()(int64_t block, float* scratch) const {
+    LinearBackward known = *this;
+    assume<F>(known.a, known.tiling, true);
+    known.slot = Slot::of(known.a.shape);
+    if (!F.general && !F.transposed) known.g.d_ends = nullptr;
+    known.run(block, scratch);
+  }
+
+  TRUSTGTN_INLINE void run(int64_t block, float* scratch) const {
     const LinearShape& s = a.shape;
-    const Matrix<> weight = tiling.weight.in(scratch), input = tiling.input.in(scratch);
-    const Matrix<> grad = tiling.output.in(scratch), d_input = tiling.d_input.in(scratch);
-    const Index part = Index(block) / tiling.slices, outputs = Tiling::all_outputs(s);
+    const Matrix<> weight = tiling.weight.in(scratch), d_input = tiling.d_input.in(scratch);
+    const Index part = Index(block) / tiling.slices, outputs = all_outputs(s);
     const Slice slice = this->slice(Index(block) % tiling.slices);
     float* const sums = g.room + part * slot.size;
     const Matrix<> d_weight{sums + slice.at * (s.transposed ? slot.stride : 1), Index(slot.stride)};
     const int64_t seed = a.seed ? *a.seed : 0;
-    const bool to_input = g.d_x || g.state.parameter;
+    const bool to_input = s.input != InputRole::kConstant, stepped = s.input == InputRole::kStepped;
+    const bool partnered = s.score_channels || s.activation != Activation::kNone;
 
     if (to_input) this->read_weight(weight, slice, true);
     bool started = false;
     tiling.for_each_tile(part, s.rows, [&](int64_t first, Index count, Index next) {
-      this->read_input(input, first, count, slice);
-      fill_tile(grad, count, outputs,
-                [&](Index i, float* to) { read_grad(first + i, to, seed, slice.at == 0); });
-      prefetch_next(first, count, next, slice);
+      const auto like_output = [&](const void* matrix, Region region) -> Window<T> {
+        return {static_cast<const T*>(matrix), Index(s.outputs), Index(s.outputs), first,
+                region.in(scratch)};
+      };
+      const auto moment = [&](const float* matrix, Region region) {
+        return this->template like_input<float>(matrix, first, slice, region.in(scratch));
+      };
+      const auto input = this->input_of(first, slice, scratch);
+      const Window<T> grad = like_output(g.grad, tiling.output);
+      const Window<T> partner =
+          like_output(s.score_channels ? g.other_grad : a.out, tiling.beside_output);
+      const Window<float> mean = moment(g.state.mean, tiling.beside_input[0]);
+      const Window<float> square = moment(g.state.square, tiling.beside_input[1]);
+
+      input.fetch(count);
+      grad.fetch(count);
+      if (partnered) partner.fetch(count);
+      if (partnered || s.mixed_width) barrier();
+      input.compute(count);
+      fill_tile(grad.tile, count, outputs, [&](Index i, float* to) {
+        if (s.score_channels)
+          return add_score_gradients(first + i, grad.row(i), partner.row(i), to);
+        if (!partnered) return grad.keep(i, count);
+        undo_activation(first + i, grad.row(i), partner.row(i), to, seed, slice.at == 0);
+      });
       barrier();
 
-      if (g.d_bias && slice.at == 0) add_bias(sums + slot.bias, grad, count, started);
-      product<Base::kExact>(d_weight, (s.transposed ? input : grad).t(),
-                            s.transposed ? grad : input,
+      if (stepped) mean.fetch(count), square.fetch(count);
+      input.expect(count, count + next);
+      grad.expect(tiling.mode, count, count + next);
+      if (partnered) partner.expect(tiling.mode, count, count + next);
+      product<Base::kExact>(d_weight, (s.transposed ? input.x.tile : grad.tile).t(),
+                            s.transposed ? grad.tile : input.x.tile,
                             {.rows = s.transposed ? slice.size : outputs,
                              .columns = s.transposed ? outputs : slice.size,
                              .depth = count,
                              .add = started});
-      started = true;
       if (to_input)
-        product<Base::kExact>(d_input, grad, weight,
-                              {.rows = count, .columns = slice.size, .depth = Index(s.outputs)});
+        product<Base::kExact>(
+            d_input, grad.tile, weight,
+            {.rows = count, .columns = slice.size, .depth = Index(s.outputs), .second = true});
+      if (g.d_bias && slice.at == 0) add_bias(sums + slot.bias, grad.tile, count, started);
+      started = true;
       barrier();
-      if (g.state.parameter) step_input(first, count, slice, input, d_input);
-      for_each_row(g.d_x ? count : 0,
-                   [&](Index i) { finish(first + i, slice, input.row(i), d_input.row(i)); });
-      if (a.y || g.state.parameter) barrier();  // the next tile overwrites the input
-    });
-    if (a.score) write_score(sums + slot.score, d_weight);
-  }
 
-  TRUSTGTN_INLINE void prefetch_next(int64_t first, Index count, Index next, Slice slice) const {
-    for_each_row(g.state.parameter ? count : 0, [&](Index i) {
-      prefetch(this->input_row(g.state.mean, first + i, slice), slice.size);
-      prefetch(this->input_row(g.state.square, first + i, slice), slice.size);
+      if (!to_input) return;
+      if (stepped)
+        step_input(first, count, slice, input.x.tile, d_input, mean, square);
+      else
+        for_each_row(count, [&](Index i) {
+          finish(first + i, slice, input.x.tile.row(i), input.y, i, d_input.row(i));
+        });
+      if (s.mixed_width || stepped) barrier();  // the next tile overwrites the input
     });
-    this->prefetch_input(first + count, next, slice);
-    const auto prefetch_rows = [&](const void* rows) {
-      for_each_row(rows ? next : 0, [&](Index i) {
-        prefetch(this->output_row(rows, first + count + i), a.shape.outputs);
-      });
-    };
-    prefetch_rows(g.grad);
-    prefetch_rows(g.other_grad);
-    prefetch_rows(a.out);
+    if (s.score_channels) write_score(sums + slot.score, d_weight);
   }
 
   // The gradient of the product's result, and after it those of the scores.
-  TRUSTGTN_INLINE void read_grad(int64_t row, float* to, int64_t seed, bool first_slice) const {
+  template <class Number>
+  TRUSTGTN_INLINE void add_score_gradients(int64_t row, const Number* grad, const Number* other,
+                                           float* to) const {
     const Index outputs = a.shape.outputs, channels = a.shape.score_channels;
-    const T* grad = this->output_row(g.grad, row);
-    if (g.other_grad) {
-      const T* other = this->output_row(g.other_grad, row);
-      const Index width = outputs / channels;
-      for (Index c = 0; c < channels; ++c) {
-        const float d_source = a.source_score[row * channels + c];
-        const float d_target = a.target_score[row * channels + c];
-        for_each_vector(width, [&]<int W>(Index d) {
-          d += c * width;
-          store(to + d, load<W>(grad + d) + load<W>(other + d) + d_source * load<W>(a.score + d) +
-                            d_target * load<W>(a.score + outputs + d));
-        });
-        if (is_leader()) to[outputs + c] = d_source, to[outputs + channels + c] = d_target;
-      }
-    } else if (a.activation == Activation::kNone) {
-      copy(to, grad, outputs, outputs);
-    } else {
-      const T* out = this->output_row(a.out, row);
-      const float kept = 1 / (1 - a.dropout);
-      for_each_vector(outputs, [&]<int W>(Index d) {
-        const Vec<W> result = load<W>(out + d);
-        Vec<W> below{};  // the slope where the result is not positive
-        if (a.activation == Activation::kElu)
-          below = a.seed ? result + dropout_factor<W>(a.dropout, seed, row * outputs + d)
-                         : result + 1.f;
-        const Vec<W> d_sum = load<W>(grad + d) * where(result > 0.f, Vec<W>{} + kept, below);
-        store(to + d, d_sum);
-        if (g.d_ends && first_slice) store(static_cast<T*>(g.d_ends) + row * outputs + d, d_sum);
+    const Index width = outputs / channels;
+    for (Index c = 0; c < channels; ++c) {
+      const float d_source = a.source_score[row * channels + c];
+      const float d_target = a.target_score[row * channels + c];
+      for_each_vector(width, [&]<int W>(Index d) {
+        d += c * width;
+        store(to + d, load<W>(grad + d) + load<W>(other + d) + d_source * load<W>(a.score + d) +
+                          d_target * load<W>(a.score + outputs + d));
       });
+      if (is_leader()) to[outputs + c] = d_source, to[outputs + channels + c] = d_target;
     }
+  }
+
+  template <class Number>
+  TRUSTGTN_INLINE void undo_activation(int64_t row, const Number* grad, const Number* out,
+                                       float* to, int64_t seed, bool first_slice) const {
+    const Index outputs = a.shape.outputs;
+    const float kept = 1 / (1 - a.dropout);
+    for_each_vector(outputs, [&]<int W>(Index d) {
+      const Vec<W> result = load<W>(out + d);
+      Vec<W> below{};  // the slope where the result is not positive
+      if (a.shape.activation == Activation::kElu)
+        below =
+            a.seed ? result + dropout_factor<W>(a.dropout, seed, row * outputs + d) : result + 1.f;
+      const Vec<W> d_sum = load<W>(grad + d) * where(result > 0.f, Vec<W>{} + kept, below);
+      store(to + d, d_sum);
+      if (g.d_ends && first_slice) store(static_cast<T*>(g.d_ends) + row * outputs + d, d_sum);
+    });
   }
 
   TRUSTGTN_INLINE void add_bias(float* d_bias, Matrix<> grad, Index count, bool started) const {
@@ -134,25 +157,29 @@ struct LinearBackward : LinearStages<In, T> {
   }
 
   TRUSTGTN_INLINE void step_input(int64_t first, Index count, Slice slice, Matrix<> input,
-                                  Matrix<> d_input) const {
+                                  Matrix<> d_input, Window<float> mean,
+                                  Window<float> square) const {
     const AdamStep step(g.adam);
     for_each_row(count, [&](Index i) {
       const int64_t at = (first + i) * a.shape.inputs + slice.at;
       for_each_vector(slice.size, a.shape.inputs, [&]<int W>(Index d) {
-        step.apply<W>(g.state, at + d, load<W>(input.row(i) + d), load<W>(d_input.row(i) + d));
+        step.apply<W>(g.state, at + d, load<W>(input.row(i) + d), load<W>(d_input.row(i) + d),
+                      load<W>(mean.row(i) + d), load<W>(square.row(i) + d));
       });
     });
   }
 
   // From the input's gradient to those of x and y.
-  TRUSTGTN_INLINE void finish(int64_t row, Slice slice, const float* input, float* d_input) const {
+  TRUSTGTN_INLINE void finish(int64_t row, Slice slice, const float* input, Window<In> ys, Index i,
+                              float* d_input) const {
     const Index inputs = a.shape.inputs, width = a.shape.mixed_width;
     In* d_x = static_cast<In*>(g.d_x) + row * inputs + slice.at;
-    if (!a.y)
+    if (!width)
       return for_each_vector(slice.size, inputs,
                              [&]<int W>(Index d) { store(d_x + d, load<W>(d_input + d)); });
     In* d_y = static_cast<In*>(g.d_y) + row * inputs + slice.at;
-    const In* y = this->input_row(a.y, row, slice);
+    const auto* y = ys.row(i);
+    TRUSTGTN_UNROLL(2)
     for (Index at = 0; at < slice.size; at += width) {
       const Norm norm(y + at, width, a.normalize);
       const float total = sum_over(width, [&]<int W>(Index d) {
@@ -228,12 +255,12 @@ inline void linear_backward(const LinearBackwardArgs& g, Queue queue) {
   const LinearShape& s = a.shape;
   const Tiling tiling = Tiling::choose(s, true, queue);
   const Slot slot = Slot::of(s);
-  with_dtypes(a, [&]<class In, class T> {
+  with_form(a, tiling, [&]<Form F, class In, class T> {
     prefer_huge_pages(g.d_x, s.rows * s.inputs * sizeof(In));
     prefer_huge_pages(g.d_y, s.rows * s.inputs * sizeof(In));
     prefer_huge_pages(g.d_ends, s.rows * s.outputs * sizeof(T));
     launch<kProductTeams>(queue, {tiling.parts * tiling.slices, tiling.scratch},
-                          LinearBackward<In, T>{{a, tiling}, g, slot});
+                          LinearBackward<F, In, T>{{a, tiling}, g, slot});
   });
 
   const SumSlots sum{

@@ -5,19 +5,29 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
+// Its rows hold a number per level, so a thread takes whole ones.
 template <class T>
 struct PairSum {
   PairSumArgs a;
 
-  TRUSTGTN_INLINE void operator()(int64_t pair) const {
-    const EndRows<T> ends(a.ends, pair, a.width);
-    T* const out = static_cast<T*>(a.out) + pair * a.width;
-    for_each_vector(a.width, [&]<int W>(Index d) { store(out + d, ends.template sum<W>(d)); });
+  TRUSTGTN_INLINE void operator()(int64_t block, float*) const {
+    const int64_t first = block * kBlockNumbers;
+    for_each_lane(least(kBlockNumbers, a.pairs - first), [&]<int W>(Index i) {
+      for (int64_t pair = first + i; pair < first + i + W; ++pair) {
+        const EndRows<T> ends(a.ends, pair, a.width);
+        T* const out = static_cast<T*>(a.out) + pair * a.width;
+        if (a.width % 4)
+          for (Index d = 0; d < a.width; ++d) store(out + d, ends.template sum<1>(d));
+        else
+          for (Index d = 0; d < a.width; d += 4) store(out + d, ends.template sum<4>(d));
+      }
+    });
   }
 };
 
 inline void pair_sum(const PairSumArgs& a, Queue queue) {
-  with_dtype(a.dtype, [&]<class T> { launch_rows(queue, a.pairs, PairSum<T>{a}); });
+  const Grid grid{.blocks = ceil_div(a.pairs, kBlockNumbers)};
+  with_dtype(a.dtype, [&]<class T> { launch(queue, grid, PairSum<T>{a}); });
 }
 
 // Eq. 15. Levels are few, so a thread takes whole rows: on the CPU, one to each SIMD lane.

@@ -16,38 +16,68 @@ struct Region {
   TRUSTGTN_INLINE Matrix<> in(float* scratch) const { return {scratch + offset, stride}; }
 };
 
+// The backward takes each score's gradient as one more output, so its product serves them too.
+TRUSTGTN_SHARED int64_t all_outputs(const LinearShape& s) {
+  return s.outputs + 2 * s.score_channels;
+}
+
+// Whether the forward's copy of the weight has a row for each output.
+TRUSTGTN_SHARED bool by_outputs(const LinearShape& s) { return kTransposes && !s.transposed; }
+
 struct Tiling {
   int64_t parts = 0, part_rows;  // no parts means that the shape does not fit
   Index tile_rows, slices, slice;
   Region weight, input, output, d_input;
+  Region beside_input[2], beside_output;  // for y or Adam's moments, and for a gradient's partner
   int64_t scratch;
-
-  // The backward takes each score's gradient as one more output, so its product serves them too.
-  static TRUSTGTN_ANYWHERE int64_t all_outputs(const LinearShape& s) {
-    return s.outputs + 2 * s.score_channels;
-  }
+  int mode;
 
   static Tiling choose(const LinearShape& s, bool backward, Queue queue) {
     const Capacity capacity = capacity_of(queue, s.rows);
     if (s.inputs * s.outputs > capacity.weights) return {};
-    int64_t unit = s.mixed_width ? s.mixed_width : kPad;  // a slice holds whole channels
+    int64_t unit = s.mixed_width ? s.mixed_width : s.inputs > 256 ? 64 : 32;  // whole channels
     while (unit % kPad) unit *= 2;
     for (int64_t pieces = 1;; ++pieces) {
       Tiling t;
+      t.mode = capacity.mode;
       t.slice = least(s.inputs, ceil_div(s.inputs, pieces * unit) * unit);
       t.slices = ceil_div(s.inputs, t.slice);
+      const bool thinnest = s.score_channels || t.slice <= unit;
+      // A last slice of under three quarters would leave its blocks idle.
+      if (!thinnest && t.slices > 2 && 4 * (t.slices * t.slice - s.inputs) > t.slice) continue;
       const int64_t parts = backward ? capacity.blocks / t.slices : capacity.blocks;
       t.part_rows = padded(ceil_div(s.rows, parts ? parts : 1));
-      const bool thinnest = s.score_channels || t.slice <= unit || t.slice <= 32;
       const int64_t fewest_rows = least(thinnest ? kPad : capacity.fewest_rows, t.part_rows);
       for (int64_t rows = capacity.tile_rows; rows >= fewest_rows; rows -= kPad) {
         t.tile_rows = padded(ceil_div(t.part_rows, ceil_div(t.part_rows, rows)));
-        if (!t.place(s, backward, capacity.scratch)) continue;
+        t.place(s, backward);
+        if (t.scratch > capacity.scratch) continue;
         t.parts = ceil_div(s.rows, t.part_rows);
         return t;
       }
       if (thinnest) return {};
     }
+  }
+
+  TRUSTGTN_ANYWHERE void place(const LinearShape& s, bool backward) {
+    scratch = 0;
+    const auto take = [&](bool needed, int64_t rows, int64_t columns, int64_t skew = kSkew) {
+      const Region region{Index(scratch), Index(padded(columns) + skew)};
+      scratch += needed ? padded(rows) * region.stride : 0;
+      return region;
+    };
+    const bool to_input = backward && s.input != InputRole::kConstant;
+    const bool stepped = backward && s.input == InputRole::kStepped;
+    weight = backward        ? take(to_input, s.outputs, slice, 2 * kSkew)
+             : by_outputs(s) ? take(true, s.outputs, slice)
+                             : take(true, slice, s.outputs, 2 * kSkew);
+    input = take(true, tile_rows, slice);
+    output = take(true, tile_rows, backward ? all_outputs(s) : s.outputs);
+    d_input = take(to_input, tile_rows, slice);
+    beside_input[0] = take(kStages && (s.mixed_width || stepped), tile_rows, slice);
+    beside_input[1] = take(kStages && stepped, tile_rows, slice);
+    const bool partnered = s.score_channels || s.activation != Activation::kNone;
+    beside_output = take(kStages && backward && partnered, tile_rows, s.outputs);
   }
 
   // Calls body(first, count, next) for each tile of a part; `next` counts the following one.
@@ -58,23 +88,6 @@ struct Tiling {
       const Index count = least(tile_rows, end - first);
       body(first, count, Index(least(tile_rows, end - first - count)));
     }
-  }
-
- private:
-  bool place(const LinearShape& s, bool backward, int64_t limit) {
-    scratch = 0;
-    const auto take = [&](int64_t rows, int64_t columns, int64_t skew) {
-      const Region region{Index(scratch), Index(padded(columns) + skew)};
-      scratch += padded(rows) * (padded(columns) + skew);
-      return region;
-    };
-    weight = backward           ? take(s.outputs, slice, 2 * kSkew)
-             : kWeightByOutputs ? take(s.outputs, slice, kSkew)
-                                : take(slice, s.outputs, kSkew);
-    input = take(tile_rows, slice, kSkew);
-    output = take(tile_rows, backward ? all_outputs(s) : s.outputs, kSkew);
-    d_input = take(backward ? tile_rows : 0, slice, kSkew);
-    return scratch <= limit;
   }
 };
 

@@ -285,7 +285,8 @@ def test_one_openmp_runtime_and_the_thread_count_of_torch():
     before, after, runtimes = run_python(
         "import os, re, torch; torch.set_num_threads(1)\n"
         "from tests.ops.samples import sample\n"
-        "case = sample('cpu', edges=50_000); print(len(os.listdir('/proc/self/task')))\n"
+        "case = sample('cpu', edges=50_000); case.run('reference')\n"  # starts autograd's threads
+        "print(len(os.listdir('/proc/self/task')))\n"
         "case.run('cpu'); print(len(os.listdir('/proc/self/task')))\n"
         r"print(len(set(re.findall(r'\S*/lib[gi]?omp\S*', open('/proc/self/maps').read()))))"
     )

@@ -66,7 +66,7 @@ def schedule(device: torch.device, edges: int) -> tuple[int, bool]:
     """
     if device.type == "cpu":
         return 256, False
-    return (32 if edges < 2**19 else 128 if edges < 2**23 else 256), True
+    return (32 if edges < 2**16 else 64 if edges < 2**19 else 128 if edges < 2**23 else 256), True
 
 
 def relation_limit(limit: int) -> int:

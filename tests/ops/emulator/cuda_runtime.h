@@ -110,13 +110,6 @@ inline void run_block() {
 
 inline void __syncthreads() { emulator::wait(emulator::block_barrier, blockDim.x); }
 
-inline bool __syncthreads_or(bool vote) {
-  static bool votes[emulator::kMaxThreads];
-  votes[threadIdx.x] = vote;
-  __syncthreads();
-  return std::count(votes, votes + blockDim.x, true);
-}
-
 template <class T>
 T __shfl_sync(unsigned lanes, T value, int lane, int width) {
   const uint32_t* values = emulator::exchange(lanes, std::bit_cast<uint32_t>(value));

@@ -1,5 +1,6 @@
 """Buffers, launches and autograd for the kernel behind linear.py. Names are as in csrc/dense."""
 
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import torch
@@ -7,10 +8,19 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Launch
 from trustgtn_fast.ops.backends.native import DTYPES, buffer
+from trustgtn_fast.ops.dense.adam import Adam
 from trustgtn_fast.ops.dense.fusing import ROW_DTYPES, kernels
 from trustgtn_fast.ops.dense.pairs import Pairs, nodes_gradient
 from trustgtn_fast.ops.library import refuse_second_derivative
 from trustgtn_fast.ops.recycling import new_rows
+
+
+class Role(IntEnum):
+    """What the backward does for the input."""
+
+    CONSTANT = 0
+    VARIABLE = 1
+    STEPPED = 2
 
 
 class Inputs(NamedTuple):
@@ -31,6 +41,7 @@ def fused_linear(
     inputs: Inputs,
     pairs: Pairs | None = None,
     transposed: bool = False,
+    optimizer: Adam | None = None,
     **settings: Any,
 ) -> Any:
     """The kernel's results. None leaves the input to PyTorch, to compute or to refuse."""
@@ -49,6 +60,10 @@ def fused_linear(
     ):
         return None
     settings = _PLAIN | settings
+    role = Role(x.requires_grad or (y is not None and y.requires_grad))
+    if role and optimizer is not None and optimizer.launch is not None:
+        role = Role.STEPPED
+        settings |= optimizer.arguments(x)
     settings.update(
         rows=(x if pairs is None else pairs.source).shape[0],
         inputs=columns,
@@ -56,6 +71,7 @@ def fused_linear(
         mixed_width=0 if y is None else y.shape[2],
         score_channels=0 if score is None else score.shape[1],
         transposed=transposed,
+        input=role,
         input_dtype=DTYPES.index(x.dtype),
         dtype=DTYPES.index(dtype),
     )
@@ -90,8 +106,7 @@ class LinearFunction(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         refuse_second_derivative("Linear")
         x, weight, bias, y, score, out = ctx.saved_tensors
-        wanted, grad = Inputs._make(ctx.needs_input_grad[4:]), grads[0]
-        by_rows = (wanted.x or wanted.y) and "state" not in ctx.settings
+        grad, by_rows = grads[0], ctx.settings["input"] == Role.VARIABLE
         results = {
             "d_x": new_rows(x, *x.shape) if by_rows else None,
             "d_weight": torch.empty_like(weight),
@@ -99,7 +114,7 @@ class LinearFunction(torch.autograd.Function):
             "d_y": new_rows(y, *y.shape) if by_rows and y is not None else None,
             "d_score": None if score is None else torch.empty_like(score),
         }
-        d_ends = new_rows(grad, *grad.shape) if wanted.nodes else None
+        d_ends = new_rows(grad, *grad.shape) if ctx.nodes else None
         given = {"x": x, "weight": weight, "y": y, "score": score, "out": out}
         given.update(zip(("grad", "other_grad", *_SCORES), map(buffer, grads), strict=False))
         room = weight.new_empty(ctx.room)

@@ -40,9 +40,8 @@ def linear(
     make its step while its rows are at hand, and return no gradient for it.
     """
     settings: dict[str, Any] = {"activation": Activation.ELU, "dropout": dropout} if elu else {}
-    if optimizer is not None and optimizer.launch is not None and backend != "reference":
-        settings |= optimizer.arguments(x)
-    if (out := fused_linear(backend, Inputs(x, layer.weight, layer.bias), **settings)) is not None:
+    inputs = Inputs(x, layer.weight, layer.bias)
+    if (out := fused_linear(backend, inputs, optimizer=optimizer, **settings)) is not None:
         return out
     return F.dropout(F.elu(layer(x)), dropout) if elu else layer(x)
 

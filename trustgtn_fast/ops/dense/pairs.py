@@ -19,16 +19,17 @@ class Pairs(NamedTuple):
     source: Tensor  # int64 [P]
     target: Tensor
     feature_row: Tensor | None = None  # int64 [P], where the features are those of more pairs
-    # The pairs that read each row. A GPU's backward needs them, and finds them if they are absent.
-    order: Tensor | None = None  # int32 [2 P]
+    # The ends sorted by row. A GPU's backward needs them, and finds them if they are absent.
+    order: Tensor | None = None  # int32 [2 P]: places among the sources and then the targets
     offsets: Tensor | None = None  # int32 [2 N + 1]
 
     def grouped(self, nodes: int) -> "Pairs":
-        dtype = torch.int32 if nodes < 2**30 else torch.int64
-        rows, order = torch.cat([2 * self.source, 2 * self.target + 1]).to(dtype).sort(stable=True)
-        every_row = torch.arange(2 * nodes + 1, dtype=dtype, device=rows.device)
+        rows = torch.cat([self.source, self.target]).int().mul_(2)
+        rows[self.source.shape[0] :] += 1
+        rows, order = rows.sort(stable=True)
+        every_row = torch.arange(2 * nodes + 1, dtype=torch.int32, device=rows.device)
         offsets = torch.searchsorted(rows, every_row, out_int32=True)
-        return self._replace(order=(order % self.source.shape[0]).int(), offsets=offsets)
+        return self._replace(order=order.int(), offsets=offsets)
 
     def ends(self) -> dict[str, Tensor]:
         return {"source": self.source.contiguous(), "target": self.target.contiguous()}
