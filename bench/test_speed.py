@@ -11,8 +11,8 @@ from bench.cases.tasks import Command, PairFeatures, Predict, Read
 
 
 def cases(device):
-    # On the CPU, gathering loses by far and compiling it does not help; some cases show that.
-    slow = ("gather-compiled", "gather") if device == "cpu" else ()
+    # Gathering by relation loses by far on most graphs, which a few cases show.
+    slow = "gather-compiled", "gather"
     shape = partial(Operator, "advogato", without=slow[:1])
 
     yield Operator("advogato", headline=True, memory=True)
@@ -24,9 +24,10 @@ def cases(device):
     yield from (Operator(name) for name in ("star", "degree-2", "200-relations"))
     yield from (Operator(name, memory=True) for name in ("10k", "100k"))
     yield Operator("1M", memory=True, large=True, without=slow[:1])
-    yield Operator("10M", memory=True, large=True)
+    yield Operator("10M", memory=True, large=True, without=slow[:1] * (device == "cuda"))
     if device == "cuda":
-        yield from (Operator(name, dtype="bfloat16", large=True) for name in ("epinions", "10M"))
+        narrow = partial(Operator, dtype="bfloat16", large=True, without=slow)
+        yield from (narrow(name) for name in ("epinions", "10M"))
 
     yield TwoHops("10k", memory=True)
     yield from (TwoHops(name, memory=True, large=True) for name in ("30k", "advogato", "pgp"))

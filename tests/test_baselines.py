@@ -39,6 +39,12 @@ def test_baselines_agree_with_the_library(case):
         assert_equal(baseline.values(), ours.values(), case.tolerance)
 
 
+@pytest.mark.parametrize("case", [CASES[0], CASES[3]], ids=["operator", "epoch"])
+def test_the_baseline_that_only_a_gpu_runs(case):
+    table, ours = (case.prepare(name, "cpu").values() for name in ("table", "cpu"))
+    assert_equal(table, ours, case.tolerance)
+
+
 def test_a_wrong_gradient_is_caught():
     *others, last = Operator("small").prepare("cpu", "cpu").values()
     with pytest.raises(AssertionError, match="tensor 6"):
