@@ -75,6 +75,7 @@ def _measure(case: Case, contender: str, device: str) -> tuple[int, int]:
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**16)
     job = case.prepare(contender, device)
     job.run()
+    job.release()
     release(device)
     so_far = _peak(device)
     if device == "cuda":

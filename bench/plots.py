@@ -18,6 +18,7 @@ COLORS = {
     "csr": "#1f77b4",
     "bag": "#17becf",
     "gather": "#2ca02c",
+    "table": "#bcbd22",
     "spgemm": "#9467bd",
     "dense": "#8c564b",
     YARDSTICK: "#999999",

@@ -25,12 +25,12 @@ constexpr bool kTransposes = false;     // whether `product` takes a transposed 
 constexpr bool kStages = false;         // see dense/window.h
 constexpr bool kCompilesForms = false;  // see dense/forms.h
 
-inline Capacity capacity_of(Queue threads, int64_t rows) {
+inline Capacity capacity_of(Queue threads, const LinearShape& s) {
   // Several blocks a thread balance the load, where the rows repay reading the weight again.
-  const int64_t blocks = rows < 16384 * threads ? threads : 4 * threads;
-  return {.blocks = blocks,
+  // MKL is faster on a large weight, unless its input is the head's, which is mostly zeros.
+  return {.blocks = s.rows < 16384 * threads ? threads : 4 * threads,
           .scratch = INT64_MAX,
-          .weights = INT64_MAX,
+          .weights = s.transposed ? INT64_MAX : 1 << 18,
           .tile_rows = 96,
           .fewest_rows = 16};
 }

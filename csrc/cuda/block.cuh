@@ -26,13 +26,12 @@ constexpr int kSkew = 4;
 constexpr bool kTransposes = true, kStages = true, kCompilesForms = true;
 
 // One block to a multiprocessor, with all of its shared memory.
-inline Capacity capacity_of(Queue, int64_t) {
+inline Capacity capacity_of(Queue, const LinearShape&) {
   return {.blocks = device_attribute(cudaDevAttrMultiProcessorCount),
           .scratch = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / int(sizeof(float)),
           .weights = 1 << 20,
-          .tile_rows = tune("T_ROWS", 128),
-          .fewest_rows = tune("T_FEW", 64),
-          .mode = tune("T_PF", 1)};
+          .tile_rows = 128,
+          .fewest_rows = 64};
 }
 
 template <int Teams, class Kernel>

@@ -52,7 +52,7 @@ void dispatch(DType dtype, const Layout& layout, Visit visit) {
 // its table.
 int64_t count_parts(int64_t chunks, const Layout& layout) {
   const int64_t most = std::max(ceil_div(kFullBlocks, layout.slices), chunks / 64);
-  return std::min(ceil_div(chunks, tune("T_CHUNKS", 2) * kThreads / layout.team), most);
+  return std::min(ceil_div(chunks, 2 * kThreads / layout.team), most);
 }
 
 int64_t table_bytes(int64_t relations, const Layout& layout) {

@@ -2,18 +2,12 @@
 #pragma once
 
 #include <climits>
-#include <cstdlib>
 
 #include "cuda/kernels.h"
 
 namespace trustgtn::gpu {
 
 constexpr int64_t kSharedBytes = 48 * 1024;  // what every card gives a block unasked
-
-inline int tune(const char* name, int value) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : value;
-}
 
 inline int device_attribute(cudaDeviceAttr attribute) {
   int device, value;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/anywhere.h"
+#include "dense/args.h"
 
 namespace trustgtn {
 
@@ -13,7 +14,6 @@ struct Grid {
 struct Capacity {
   int64_t blocks, scratch, weights;
   int64_t tile_rows, fewest_rows;  // the weight is sliced before a tile gets fewer
-  int mode = 0;
 };
 
 // c = a b, or c += a b.
@@ -21,7 +21,7 @@ template <class Index>
 struct ProductShape {
   Index rows, columns, depth;
   bool add = false;
-  bool second = false;  // follows another with no barrier between, so idle warps should come first
+  bool second = false;  // follows another with no barrier between, so the last warps go first
 };
 
 }  // namespace trustgtn

@@ -54,7 +54,6 @@ struct LinearStages {
   struct Input {
     const LinearArgs& a;
     Window<In> x, y;
-    int mode;
 
     TRUSTGTN_INLINE void fetch(Index count) const {
       x.fetch(count);
@@ -62,8 +61,8 @@ struct LinearStages {
     }
 
     TRUSTGTN_INLINE void expect(Index begin, Index end) const {
-      x.expect(mode, begin, end);
-      if (a.shape.mixed_width) y.expect(mode, begin, end);
+      x.expect(begin, end);
+      if (a.shape.mixed_width) y.expect(begin, end);
     }
 
     TRUSTGTN_INLINE void compute(Index count) const {
@@ -86,8 +85,7 @@ struct LinearStages {
   TRUSTGTN_INLINE Input input_of(int64_t first, Slice slice, float* scratch) const {
     Window<In> x = like_input<In>(a.x, first, slice, tiling.input.in(scratch));
     x.rows = a.x_rows;
-    return {a, x, like_input<In>(a.y, first, slice, tiling.beside_input[0].in(scratch)),
-            tiling.mode};
+    return {a, x, like_input<In>(a.y, first, slice, tiling.beside_input[0].in(scratch))};
   }
 };
 

@@ -79,8 +79,8 @@ struct LinearBackward : LinearStages<In, T> {
 
       if (stepped) mean.fetch(count), square.fetch(count);
       input.expect(count, count + next);
-      grad.expect(tiling.mode, count, count + next);
-      if (partnered) partner.expect(tiling.mode, count, count + next);
+      grad.expect(count, count + next);
+      if (partnered) partner.expect(count, count + next);
       product<Base::kExact>(d_weight, (s.transposed ? input.x.tile : grad.tile).t(),
                             s.transposed ? grad.tile : input.x.tile,
                             {.rows = s.transposed ? slice.size : outputs,

@@ -30,16 +30,14 @@ struct Tiling {
   Region weight, input, output, d_input;
   Region beside_input[2], beside_output;  // for y or Adam's moments, and for a gradient's partner
   int64_t scratch;
-  int mode;
 
   static Tiling choose(const LinearShape& s, bool backward, Queue queue) {
-    const Capacity capacity = capacity_of(queue, s.rows);
+    const Capacity capacity = capacity_of(queue, s);
     if (s.inputs * s.outputs > capacity.weights) return {};
     int64_t unit = s.mixed_width ? s.mixed_width : s.inputs > 256 ? 64 : 32;  // whole channels
     while (unit % kPad) unit *= 2;
     for (int64_t pieces = 1;; ++pieces) {
       Tiling t;
-      t.mode = capacity.mode;
       t.slice = least(s.inputs, ceil_div(s.inputs, pieces * unit) * unit);
       t.slices = ceil_div(s.inputs, t.slice);
       const bool thinnest = s.score_channels || t.slice <= unit;

@@ -42,9 +42,9 @@ struct Window {
   }
 
   // Announces the rows from `begin` to `end`.
-  TRUSTGTN_INLINE void expect(int mode, Index begin, Index end) const {
+  TRUSTGTN_INLINE void expect(Index begin, Index end) const {
     if constexpr (kStages)
-      if (mode) for_each_row(end - begin, [&](Index i) { prefetch(source(begin + i), columns); });
+      for_each_row(end - begin, [&](Index i) { prefetch(source(begin + i), columns); });
   }
 };
 

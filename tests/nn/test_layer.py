@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from trustgtn_fast import RelationGraph, TrustGTNConv
 
@@ -119,6 +120,23 @@ def test_the_result_may_be_changed_in_place(inputs):
     conv = TrustGTNConv(5, 4, RELATIONS)
     results = conv(*inputs).relu_(), conv(*inputs).relu()
     torch.testing.assert_close(*(torch.autograd.grad(out.sum(), conv.filters) for out in results))
+
+
+@pytest.mark.parametrize("name", ["project", "join"])
+def test_hooks_and_wrappers_of_inner_modules_take_effect(inputs, name):
+    conv = TrustGTNConv(5, 4, RELATIONS, recalibration=False)
+    plain, hooked, wrapped = conv(*inputs), copy.deepcopy(conv), copy.deepcopy(conv)
+    getattr(hooked, name).register_forward_hook(lambda module, given, out: out.tanh())
+    setattr(wrapped, name, torch.nn.Sequential(getattr(wrapped, name), torch.nn.Tanh()))
+    assert not torch.allclose(hooked(*inputs), plain)
+    torch.testing.assert_close(hooked(*inputs), wrapped(*inputs))
+
+
+def test_a_tracer_sees_every_step(inputs):
+    h, edge_index, edge_type, _ = inputs
+    conv, graph = TrustGTNConv(5, 4, RELATIONS), RelationGraph(edge_index, edge_type, NODES, 3)
+    traced = make_fx(lambda h: conv(h, graph))(h)
+    torch.testing.assert_close(traced(h + 1), conv(h + 1, graph))
 
 
 def test_autocast(inputs):

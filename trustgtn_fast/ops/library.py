@@ -17,6 +17,14 @@ def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Ca
     return getattr(torch.ops.trustgtn_fast, name).default
 
 
+def is_traced(x: torch.Tensor) -> bool:
+    """Whether a compiler, a dispatch mode or a tensor subclass must see what is done to x."""
+    if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return True
+    plain = type(x) in (torch.Tensor, torch.nn.Parameter)
+    return not plain or torch._C._len_torch_dispatch_stack() > 0
+
+
 def refuse_second_derivative(name: str) -> None:
     """Called in a fused backward. `once_differentiable` would let some come out as zero."""
     if torch.is_grad_enabled():

@@ -10,7 +10,7 @@ from trustgtn_fast.ops import backends, reference
 from trustgtn_fast.ops.backends import Operands
 from trustgtn_fast.ops.checks import FLOAT_DTYPES, check_tensor
 from trustgtn_fast.ops.graph import RelationGraph
-from trustgtn_fast.ops.library import LIBRARY, define, refuse_second_derivative
+from trustgtn_fast.ops.library import LIBRARY, define, is_traced, refuse_second_derivative
 from trustgtn_fast.ops.plan import Plan
 
 
@@ -62,18 +62,11 @@ def relation_spmm(
 
     odd = x.shape[2] % 2  # the kernels take D as two halves
     tensors = [F.pad(x, (0, 1)) if odd else x, *(t if t is None else t.float() for t in small)]
-    if _is_traced(x):
+    if is_traced(x):
         out, _ = _forward_op(graph.plan.flatten(), graph.num_targets, backend, *tensors)
     else:  # the dispatcher takes longer than a GPU's kernels do on a small graph
         out, _ = RelationSpmmFunction.apply(graph.plan, graph.num_targets, backend, *tensors)
     return out[..., :-1].contiguous() if odd else out
-
-
-def _is_traced(x: Tensor) -> bool:
-    """Whether the compiler, a dispatch mode or a tensor subclass must see the operator."""
-    if torch.compiler.is_compiling():
-        return True
-    return type(x) not in (Tensor, torch.nn.Parameter) or torch._C._len_torch_dispatch_stack() > 0
 
 
 def _check(

@@ -53,7 +53,9 @@ def fused_linear(
     device = launch.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
     if (
-        (x.shape[1:] != (columns,) if y is None else (y.shape, y.dtype) != (x.shape, x.dtype))
+        x.dim() != (2 if y is None else 3)
+        or x.shape[1:].numel() != columns
+        or (y is not None and (y.shape, y.dtype) != (x.shape, x.dtype))
         or dtype not in ROW_DTYPES
         or x.dtype not in (dtype, torch.float32)
         or (nodes is not None and nodes.dtype != dtype)

@@ -5,14 +5,13 @@ from torch import Tensor
 
 from trustgtn_fast.ops import backends
 from trustgtn_fast.ops.backends import Launch
+from trustgtn_fast.ops.library import is_traced
 
 ROW_DTYPES = torch.float32, torch.bfloat16
 
 
 def kernels(backend: str, *parameters: Tensor | None, rows: Tensor | None = None) -> Launch | None:
     """The launcher for float32 parameters and rows of features, all on the backend's device."""
-    if torch.compiler.is_compiling():  # it fuses by itself
-        return None
     given = [t for t in parameters if t is not None]
     if any(t.dtype != torch.float32 for t in given):
         return None
@@ -20,6 +19,8 @@ def kernels(backend: str, *parameters: Tensor | None, rows: Tensor | None = None
         if rows.dtype not in ROW_DTYPES:
             return None
         given.append(rows)
+    if is_traced(given[-1]):  # the compiler fuses by itself
+        return None
     device = given[0].device
     name = backends.choose(backend, device)
     if name not in backends.NATIVE or any(t.device != device or not t.numel() for t in given):

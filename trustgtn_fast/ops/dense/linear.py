@@ -40,8 +40,7 @@ def linear(
     make its step while its rows are at hand, and return no gradient for it.
     """
     settings: dict[str, Any] = {"activation": Activation.ELU, "dropout": dropout} if elu else {}
-    inputs = Inputs(x, layer.weight, layer.bias)
-    if (out := fused_linear(backend, inputs, optimizer=optimizer, **settings)) is not None:
+    if (out := _fused(backend, layer, x, optimizer=optimizer, **settings)) is not None:
         return out
     return F.dropout(F.elu(layer(x)), dropout) if elu else layer(x)
 
@@ -50,7 +49,7 @@ def project(
     h: Tensor, layer: nn.Linear, channels: int, score: Tensor | None, backend: str
 ) -> Projection:
     """X = H W by channel, and its products with both halves of the [2, C, D] `score`."""
-    if score is not None and (out := fused_linear(backend, Inputs(h, layer.weight, score=score))):
+    if score is not None and (out := _fused(backend, layer, h, score=score)):
         return Projection(*out)
     x = linear(h, layer, backend).unflatten(1, (channels, -1))
     if score is None:
@@ -68,7 +67,7 @@ def mixed_linear(
     If asked, y first passes a LayerNorm without parameters.
     """
     mix: dict[str, Any] = {"gamma": gamma, "normalize": normalize, "activation": Activation.ELU}
-    if (out := fused_linear(backend, Inputs(x, layer.weight, layer.bias, y), **mix)) is not None:
+    if (out := _fused(backend, layer, x, y, **mix)) is not None:
         return out
     if normalize:
         y = F.layer_norm(y, y.shape[-1:]).to(x.dtype)
@@ -85,3 +84,19 @@ def pair_linear(
         return out
     features = inputs.x if rows is None else inputs.x.index_select(0, rows)
     return F.dropout(torch.addmm(pair_sum(nodes, pairs, backend), features, weight).relu(), dropout)
+
+
+def _fused(
+    backend: str,
+    layer: nn.Linear,
+    x: Tensor,
+    y: Tensor | None = None,
+    score: Tensor | None = None,
+    **settings: Any,
+) -> Any:
+    """The kernel reads the layer's weights, so one with a wrapper or a hook must be called."""
+    if type(layer) is not nn.Linear or (score is not None and layer.bias is not None):
+        return None
+    if layer._forward_pre_hooks or layer._forward_hooks or layer._backward_hooks:
+        return None
+    return fused_linear(backend, Inputs(x, layer.weight, layer.bias, y, score), **settings)
