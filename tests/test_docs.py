@@ -22,7 +22,7 @@ def snippets(page):
 def example(capsys, monkeypatch):
     def run(name):
         monkeypatch.setattr(sys, "argv", [name])
-        runpy.run_path(ROOT / "examples" / name)
+        runpy.run_path(str(ROOT / "examples" / name))  # torch reads `__file__` as a string
         return capsys.readouterr().out
 
     return run
