@@ -94,6 +94,11 @@ class Baseline:
         return self.aggregate(x.float(), weight, phase).to(x.dtype)
 
 
+def row_keys(edges: Edges) -> Tensor:
+    """Each edge's row in a table of all (source, relation) pairs."""
+    return edges.edge_index[0] * edges.num_relations + edges.edge_type
+
+
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     real, imaginary = x.chunk(2, dim=-1)
     halves = (real * cos).addcmul_(imaginary, sin, value=-1), (real * sin).addcmul_(imaginary, cos)

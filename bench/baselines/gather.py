@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from bench.baselines.edges import Baseline, Edges, rotate
+from bench.baselines.edges import Baseline, Edges, rotate, row_keys
 
 
 class GatherScatter(Baseline):
@@ -32,8 +32,7 @@ class GatherTable(Baseline):
 
     def __init__(self, edges: Edges, channels: int, rotation: bool) -> None:
         super().__init__(edges, channels, rotation)
-        source, self.target = edges.edge_index
-        self.nodes, self.row = edges.num_sources, source * edges.num_relations + edges.edge_type
+        self.nodes, self.row, self.target = edges.num_sources, row_keys(edges), edges.edge_index[1]
         self.of_relation = lambda table: self.take(table.expand(self.nodes, -1, -1))
 
     @staticmethod

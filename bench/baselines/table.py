@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from bench.baselines.csr import ChannelMatrices, Lookup
-from bench.baselines.edges import Baseline, Edges, rotate
+from bench.baselines.edges import Baseline, Edges, rotate, row_keys
 
 
 class SparseTable(Baseline):
@@ -24,7 +24,7 @@ class SparseTable(Baseline):
         (column, target), rows = edges.edge_index, edges.num_sources
         if rotation:
             relations = edges.num_relations
-            keys, column = _row_keys(edges).unique(return_inverse=True)
+            keys, column = row_keys(edges).unique(return_inverse=True)
             self.row_source = self.lookup(keys // relations, rows)
             self.row_relation = self.lookup(keys % relations, relations)
             rows = len(keys)
@@ -36,7 +36,7 @@ class SparseTable(Baseline):
 
     @staticmethod
     def need(edges: Edges, channels: int, width: int, compiled: bool) -> int:
-        table = len(_row_keys(edges).unique()) * channels * width * 4
+        table = len(row_keys(edges).unique()) * channels * width * 4
         return (3 if compiled else 6) * table + 100 * edges.num_edges * channels
 
     def aggregate(self, x: Tensor, weight: Tensor, phase: Tensor | None) -> Tensor:
@@ -49,10 +49,6 @@ class BagTable(SparseTable):
     """On `embedding_bag`, which computes the same product, and on some CPUs faster than MKL."""
 
     bag = True
-
-
-def _row_keys(edges: Edges) -> Tensor:
-    return edges.edge_index[0] * edges.num_relations + edges.edge_type
 
 
 class RotatedTable(torch.autograd.Function):

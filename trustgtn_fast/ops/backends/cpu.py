@@ -1,17 +1,19 @@
 """The `cpu` backend: C++ with SIMD and OpenMP, in csrc/cpu."""
 
 import os
+from functools import partial
 from typing import Any
 
 import torch  # before the extension, so that both use torch's OpenMP runtime
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Launch, Operands, native
+from trustgtn_fast.ops.backends import Gradients, Operands, native
 from trustgtn_fast.ops.plan import Plan
 
 import _trustgtn_cpu  # isort: skip
 
 DEVICE = "cpu"
+_launcher = partial(native.launcher, "cpu")
 INSTRUCTION_SETS: dict[str, Any] = _trustgtn_cpu.instruction_sets  # this CPU's, slowest first
 instruction_set = os.environ.get("TRUSTGTN_ISA") or list(INSTRUCTION_SETS)[-1]
 
@@ -42,12 +44,6 @@ def _parts(plan: Plan, operands: Operands) -> int:
     edges, table = plan.position.shape[0], operands.relation_weight.numel() * x.shape[2]
     threads = torch.get_num_threads()
     return threads * max(1, edges // (threads * max(4096, table)))
-
-
-def _launcher(x: Tensor) -> Launch:
-    if not x.is_cpu:
-        raise ValueError(f"the cpu backend needs tensors on the CPU, but x is on {x.device}")
-    return Launch("cpu", x.device)
 
 
 def rotation(phase: Tensor) -> Tensor:

@@ -1,16 +1,18 @@
 """The `cuda` backend: CUDA C++ with a warp per chunk, in csrc/cuda."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Launch, Operands, native
+from trustgtn_fast.ops.backends import Gradients, Operands, native
 from trustgtn_fast.ops.plan import Plan
 
 import _trustgtn_cuda  # isort: skip
 
 DEVICE = "cuda"
+_launcher = partial(native.launcher, "cuda")
 
 
 def status() -> str:
@@ -25,12 +27,6 @@ def launch(device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any:
     with torch.cuda.device(device.index):
         stream = torch._C._cuda_getCurrentRawStream(device.index)  # current_stream() is slow
         return getattr(_trustgtn_cuda, kernel)(device.index, stream, **arguments)
-
-
-def _launcher(x: Tensor) -> Launch:
-    if x.device.type != DEVICE:
-        raise ValueError(f"the cuda backend needs tensors on a GPU, but x is on {x.device}")
-    return Launch("cuda", x.device)
 
 
 def rotation(phase: Tensor) -> Tensor:

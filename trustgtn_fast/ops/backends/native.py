@@ -5,7 +5,7 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Launch, Operands
+from trustgtn_fast.ops.backends import Gradients, Launch, Operands, load_native
 from trustgtn_fast.ops.backends.sums import new_sums, result
 from trustgtn_fast.ops.plan import Plan, Side, num_slots
 from trustgtn_fast.ops.recycling import new_rows
@@ -22,6 +22,13 @@ def buffer(tensor: Tensor | None) -> Tensor | None:
     if tensor is None or (tensor.is_contiguous() and not tensor.data_ptr() % 16):
         return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
+
+
+def launcher(backend: str, x: Tensor) -> Launch:
+    if x.device.type != load_native(backend).DEVICE:
+        place = "the CPU" if backend == "cpu" else "a GPU"
+        raise ValueError(f"the {backend} backend needs tensors on {place}, but x is on {x.device}")
+    return Launch(backend, x.device)
 
 
 def rotation(launch: Launch, phase: Tensor) -> Tensor:

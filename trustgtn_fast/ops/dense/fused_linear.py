@@ -40,7 +40,6 @@ def fused_linear(
     backend: str,
     inputs: Inputs,
     pairs: Pairs | None = None,
-    transposed: bool = False,
     optimizer: Adam | None = None,
     **settings: Any,
 ) -> Any:
@@ -49,6 +48,7 @@ def fused_linear(
     launch = kernels(backend, weight, bias, score, rows=x)
     if launch is None:
         return None
+    transposed = pairs is not None  # the head keeps a row of its weight for each feature
     outputs, columns = weight.shape[:: -1 if transposed else 1]
     device = launch.device.type
     dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32

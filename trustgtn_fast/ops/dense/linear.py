@@ -80,7 +80,7 @@ def pair_linear(
     """dropout(relu(pair_sum(nodes, pairs) + features @ weight)). The features are constant."""
     inputs, rows = Inputs(features.detach(), weight, nodes=nodes), pairs.feature_row
     how: dict[str, Any] = {"activation": Activation.RELU, "dropout": dropout, "x_rows": rows}
-    if (out := fused_linear(backend, inputs, pairs, transposed=True, **how)) is not None:
+    if (out := fused_linear(backend, inputs, pairs, **how)) is not None:
         return out
     features = inputs.x if rows is None else inputs.x.index_select(0, rows)
     return F.dropout(torch.addmm(pair_sum(nodes, pairs, backend), features, weight).relu(), dropout)
