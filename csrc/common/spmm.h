@@ -86,13 +86,4 @@ struct RotationArgs {
   float* out;
 };
 
-// out[row, c] = the sum of values[position[e], c] over the row's edges e.
-struct RowSumArgs {
-  Side side;
-  int64_t channels;
-  const float* values;
-  const int32_t* position;  // null means e itself
-  float *out, *slots;
-};
-
 }  // namespace trustgtn

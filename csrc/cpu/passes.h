@@ -4,15 +4,21 @@
 
 #include <math.h>
 
+#include "cpu/parallel.h"
 #include "cpu/spmm.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-// The first chunk of one of `parts` equally costly parts. A CPU plan keeps chunks in edge order.
+// A CPU plan keeps chunks in edge order.
+inline int64_t count_edges(const Side& side) {
+  const Chunk& last = side.chunks[side.num_chunks - 1];
+  return last.first + last.length;
+}
+
+// The first chunk of one of `parts` equally costly parts.
 inline const Chunk* part_start(const Side& side, int64_t part, int64_t parts) {
   constexpr int64_t kRowCost = 2;  // in edges
-  const Chunk& last = side.chunks[side.num_chunks - 1];
-  const int64_t cost = last.first + last.length + kRowCost * side.num_chunks;
+  const int64_t cost = count_edges(side) + kRowCost * side.num_chunks;
   int64_t low = 0, high = side.num_chunks;
   while (low < high) {
     const int64_t middle = (low + high) / 2;
@@ -37,27 +43,28 @@ void join_hubs(const Side& side, const float* slots, int64_t width, T* out, int 
   });
 }
 
-inline void row_sum(const RowSumArgs& a, int threads) {
-  constexpr int kFar = 48;  // edges between a prefetch and its use
-  const Chunk& last = a.side.chunks[a.side.num_chunks - 1];
-  const int64_t C = a.channels, parts = 4 * threads, edges = last.first + last.length;
-  for_each_part(parts, threads, [&](int64_t part) {
-    const Chunk* end = part_start(a.side, part + 1, parts);
-    for (const Chunk* chunk = part_start(a.side, part, parts); chunk < end; ++chunk) {
-      float* out = chunk->slot < 0 ? a.out + chunk->row * C : a.slots + chunk->slot * C;
-      for_each_tile<4, 1>(C, [&]<int, int K>(int64_t c) {
-        float total[K]{};
-        for (int64_t e = chunk->first; e < chunk->first + chunk->length; ++e) {
-          if (a.position && e + kFar < edges)
-            __builtin_prefetch(a.values + a.position[e + kFar] * C);
-          for (int k = 0; k < K; ++k)
-            total[k] += a.values[(a.position ? a.position[e] : e) * C + c + k];
+// Each target's sum of its edges' d_score, which lies in the order of the sources.
+inline void sum_by_target(const BackwardArgs& args, int threads) {
+  constexpr int64_t kFar = 128;  // edges between a prefetch and its use
+  const Side side = args.gradients.by_target;
+  const Sums sums = args.gradients.d_target_score;
+  const int64_t C = args.pass.channels, parts = 8 * threads, edges = count_edges(side);
+  for_each_part(parts, threads, [&, C, edges](int64_t part) {
+    const Chunk *first = part_start(side, part, parts), *end = part_start(side, part + 1, parts);
+    const int32_t* const position = args.gradients.position;
+    for_each_tile<1>(C, [&]<int W, int>(int64_t c) {
+      const float* const values = args.pass.d_score + c;
+      for (const Chunk* chunk = first; chunk < end; ++chunk) {
+        Vec<W> total{};
+        for (int64_t e = chunk->first, stop = e + chunk->length; e < stop; ++e) {
+          if (e + kFar < edges) __builtin_prefetch(values + position[e + kFar] * C);
+          total += load<W>(values + position[e] * C);
         }
-        for (int k = 0; k < K; ++k) out[c + k] = total[k];
-      });
-    }
+        store(sum_of(*chunk, sums, C) + c, total);
+      }
+    });
   });
-  join_hubs(a.side, a.slots, C, a.out, threads);
+  join_hubs(side, sums.slots, C, sums.out, threads);
 }
 
 // Runs walk<T>(part, first chunk, end chunk) for each part, and finishes the output.
@@ -65,7 +72,7 @@ template <class Walk>
 void pass(const SpmmArgs& a, int threads, Walk walk) {
   const int64_t stride = a.channels * a.width, rows = a.side.chunks[a.side.num_chunks - 1].row + 1;
   const auto as = [&]<class T>(T) {
-    prefer_huge_pages(a.out, rows * stride * sizeof(T));
+    prepare_output(a.out, rows * stride * sizeof(T), threads);
     for_each_part(a.parts, threads, [&](int64_t part) {
       walk.template operator()<T>(part, part_start(a.side, part, a.parts),
                                   part_start(a.side, part + 1, a.parts));
@@ -84,7 +91,7 @@ void pass(const SpmmArgs& a, int threads, Walk walk) {
 
 inline void forward(const SpmmArgs& a, int threads) {
   pass(a, threads, [&]<class T>(int64_t, const Chunk* first, const Chunk* end) {
-    Block<T, false>(a, {}).process(first, end);
+    walk_chunks<T, false>(a, {}, first, end);
   });
 }
 
@@ -103,24 +110,22 @@ inline void backward(const BackwardArgs& args, int threads) {
   const SpmmArgs& a = args.pass;
   const GradientArgs& g = args.gradients;
   const int64_t C = a.channels, weights = a.relations * C, phases = weights * a.width / 2;
+  prepare_output(a.d_score, count_edges(a.side) * C * sizeof(float), threads);
   pass(a, threads, [&]<class T>(int64_t part, const Chunk* first, const Chunk* end) {
-    // Parts that run at the same time get tables far apart, lest they share cache lines.
-    const int64_t table = part % threads * (a.parts / threads) + part / threads;
     const auto cleared = [&](const Sums& sums, int64_t size) {
       if (!sums.out) return sums.slots;
-      return static_cast<float*>(std::memset(sums.slots + table * size, 0, size * sizeof(float)));
+      return static_cast<float*>(std::memset(sums.slots + part * size, 0, size * sizeof(float)));
     };
-    Block<T, true>(a, {cleared(g.d_relation_weight, weights), cleared(g.d_gate_weight, weights),
-                       cleared(g.d_phase, phases)})
-        .process(first, end);
+    const PartSums sums{cleared(g.d_relation_weight, weights), cleared(g.d_gate_weight, weights),
+                        cleared(g.d_phase, phases), g.d_source_score};
+    walk_chunks<T, true>(a, sums, first, end);
   });
   join_tables(g.d_relation_weight, a.parts, weights, threads);
   join_tables(g.d_gate_weight, a.parts, weights, threads);
   join_tables(g.d_phase, a.parts, phases, threads);
   if (!a.gate_weight) return;
-  row_sum({a.side, C, a.d_score, nullptr, g.d_source_score.out, g.d_source_score.slots}, threads);
-  row_sum({g.by_target, C, a.d_score, g.position, g.d_target_score.out, g.d_target_score.slots},
-          threads);
+  join_hubs(a.side, g.d_source_score.slots, C, g.d_source_score.out, threads);
+  sum_by_target(args, threads);
 }
 
 inline void rotation(const RotationArgs& a, int threads) {

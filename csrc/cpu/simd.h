@@ -6,7 +6,11 @@
 #include <type_traits>
 #include <utility>
 
-#define TRUSTGTN_INLINE inline __attribute__((always_inline))
+#include "cpu/compiler.h"
+
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
@@ -50,6 +54,10 @@ TRUSTGTN_INLINE Vec<W> load(const T* from) {
     V v;
     std::memcpy(&v, from, sizeof v);
     return v;
+#ifdef __F16C__
+  } else if constexpr (std::is_same_v<T, Float16> && W == 8) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#endif
   } else {
     BitsOf<V> bits;
     for (int k = 0; k < W; ++k) bits[k] = from[k].bits;
@@ -66,6 +74,10 @@ template <class T, class V>
 TRUSTGTN_INLINE void store(T* to, V v) {
   if constexpr (std::is_same_v<T, float>) {
     std::memcpy(to, &v, sizeof v);
+#ifdef __F16C__
+  } else if constexpr (std::is_same_v<T, Float16> && kWidth<V> == 8) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#endif
   } else {
     using Bits = BitsOf<V>;
     const Bits bits = bit_cast<Bits>(v);
@@ -95,6 +107,8 @@ template <class V>
 TRUSTGTN_INLINE float sum_lanes(V v) {
   if constexpr (kWidth<V> == 1) {
     return v[0];
+  } else if constexpr (kWidth<V> == 2) {
+    return v[0] + v[1];
   } else if constexpr (kWidth<V> == 4) {
     v += __builtin_shufflevector(v, v, 2, 3, 2, 3);
     return v[0] + v[1];
@@ -107,27 +121,54 @@ TRUSTGTN_INLINE float sum_lanes(V v) {
   }
 }
 
-// Lane k of the result is the sum of the lanes of v[k]: far cheaper than each sum alone.
-template <int Count, class V>
-TRUSTGTN_INLINE V sum_each(const V* v) {
-  if constexpr (Count == 1) {
-    return v[0];
+// The sum of the lanes of each of one or two vectors.
+template <int G, class V>
+TRUSTGTN_INLINE Vec<G> sum_each(const V* v) {
+  if constexpr (G == 1) {
+    return Vec<1>{sum_lanes(v[0])};
+  } else if constexpr (kWidth<V> < 4) {
+    return Vec<2>{sum_lanes(v[0]), sum_lanes(v[1])};
+  } else if constexpr (kWidth<V> == 4) {
+    V sum = __builtin_shufflevector(v[0], v[1], 0, 4, 1, 5) +
+            __builtin_shufflevector(v[0], v[1], 2, 6, 3, 7);
+    sum += __builtin_shufflevector(sum, sum, 2, 3, 2, 3);
+    return __builtin_shufflevector(sum, sum, 0, 1);
   } else {
-    const V a = sum_each<Count / 2>(v), b = sum_each<Count / 2>(v + Count / 2);
-    return [&]<int... K>(std::integer_sequence<int, K...>) {
-      // Bit Count / 2 of a lane's number says which half of the vectors it sums.
-      constexpr int kBit = Count / 2, W = kWidth<V>;
-      return __builtin_shufflevector(a, b, (K & kBit ? W + K : K)...) +
-             __builtin_shufflevector(a, b, (K & kBit ? W + (K ^ kBit) : K ^ kBit)...);
-    }(std::make_integer_sequence<int, kWidth<V>>());
+    constexpr int kHalf = kWidth<V> / 2;
+    const float* lanes = reinterpret_cast<const float*>(v);
+    const Vec<kHalf> halves[2] = {load<kHalf>(lanes) + load<kHalf>(lanes + kHalf),
+                                  load<kHalf>(lanes + 2 * kHalf) + load<kHalf>(lanes + 3 * kHalf)};
+    return sum_each<2>(halves);
   }
 }
 
-// table[index[k] * stride] for each lane k.
-template <class T>
+// G numbers from table + index[k] * stride, for each of the vector's groups k.
+template <int G, class T>
 TRUSTGTN_INLINE Vec<kLanes, T> gather(const T* table, const int32_t* index, int64_t stride) {
+  using Group = std::conditional_t<G == 1, float, double>;
+  const auto group = [&](int k) {
+    Group numbers;
+    std::memcpy(&numbers, table + index[k] * stride, sizeof numbers);
+    return numbers;
+  };
   return [&]<int... K>(std::integer_sequence<int, K...>) {
-    return Vec<kLanes, T>{table[index[K] * stride]...};
+    return bit_cast<Vec<kLanes, T>>(Vec<kLanes / G, Group>{group(K)...});
+  }(std::make_integer_sequence<int, kLanes / G>());
+}
+
+// G numbers, again and again.
+template <int G>
+TRUSTGTN_INLINE Vec<kLanes> repeat(const float* from) {
+  constexpr int32_t kSame[kLanes]{};
+  return gather<G>(from, kSame, 0);
+}
+
+// Each number G times.
+template <int G>
+TRUSTGTN_INLINE Vec<kLanes> stretch(const float* from) {
+  const Vec<kLanes> v = load<kLanes>(from);
+  return [&]<int... K>(std::integer_sequence<int, K...>) {
+    return __builtin_shufflevector(v, v, K / G...);
   }(std::make_integer_sequence<int, kLanes>());
 }
 
@@ -164,7 +205,7 @@ TRUSTGTN_INLINE void for_each_tile(int64_t size, Body body, int64_t at = 0) {
   if constexpr (K > 1)
     for_each_tile<K / 2, W>(size, body, at);
   else if constexpr (W > 1)
-    for_each_tile<1, (W > 4 ? W / 2 : 1)>(size, body, at);
+    for_each_tile<1, W / 2>(size, body, at);
 }
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

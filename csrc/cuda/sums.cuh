@@ -6,6 +6,15 @@
 
 namespace trustgtn::gpu {
 
+// out[row, c] = the sum of values[position[e], c] over the row's edges e.
+struct RowSumArgs {
+  Side side;
+  int64_t channels;
+  const float* values;
+  const int32_t* position;
+  float *out, *slots;
+};
+
 constexpr int kRowSumGroup = 4;  // lanes per chunk and channel: most rows are short
 
 __device__ inline void row_sum(const RowSumArgs& a, unsigned block) {

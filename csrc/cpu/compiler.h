@@ -1,0 +1,29 @@
+// Hints to the compiler. None changes a result or is an instruction; without them the innermost
+// loops run out of registers, and spill.
+#pragma once
+
+#define TRUSTGTN_INLINE inline __attribute__((always_inline))
+#define TRUSTGTN_APART __attribute__((noinline))
+
+namespace trustgtn::TRUSTGTN_TARGET {
+
+// Hides where a pointer came from, so that it is one register and constant offsets.
+template <class T>
+TRUSTGTN_INLINE T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
+// Hides where a vector came from, so that it is not loaded again for each use.
+template <class V>
+TRUSTGTN_INLINE V in_register(V v) {
+#ifdef __x86_64__
+  if constexpr (sizeof v >= 16) asm("" : "+v"(v));
+#endif
+  return v;
+}
+
+// What is in memory is read from there again, and takes up no register meanwhile.
+TRUSTGTN_INLINE void forget_memory() { asm volatile("" ::: "memory"); }
+
+}  // namespace trustgtn::TRUSTGTN_TARGET
