@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 
 #include <type_traits>
+#include <unordered_map>
 
 #include "common/chains.h"
 #include "common/spmm.h"
@@ -13,15 +14,35 @@ namespace trustgtn {
 
 namespace py = pybind11;
 
+// The Python string for a literal, made once: a small launch would spend most of its time on these.
+inline py::handle interned(const char* literal) {
+  static std::unordered_map<const char*, py::handle> strings;  // guarded by the interpreter's lock
+  py::handle& string = strings[literal];
+  if (!string && !(string = PyUnicode_InternFromString(literal))) throw py::error_already_set();
+  return string;
+}
+
 // A Python value that converts to whichever field it initialises.
 struct Field {
   py::object value;
+
+  Field operator[](const char* attribute) const {
+    return {py::getattr(value, interned(attribute))};
+  }
+
+  py::object call(const char* method) const {
+    PyObject* result = PyObject_CallMethodNoArgs(value.ptr(), interned(method).ptr());
+    if (!result) throw py::error_already_set();
+    return py::reinterpret_steal<py::object>(result);
+  }
+
+  int64_t rows() const { return (*this)["shape"].value.cast<py::tuple>()[0].cast<int64_t>(); }
 
   template <class T>
   operator T() const {
     if constexpr (std::is_pointer_v<T>) {
       if (value.is_none()) return nullptr;
-      return reinterpret_cast<T>(value.attr("data_ptr")().cast<uintptr_t>());
+      return reinterpret_cast<T>(call("data_ptr").cast<uintptr_t>());
     } else if constexpr (std::is_enum_v<T>) {
       return static_cast<T>(value.cast<int>());
     } else {
@@ -35,27 +56,24 @@ struct Fields {
 
   // A keyword that is left out is None: a null pointer, and an error for any other field.
   Field operator[](const char* name) const {
-    PyObject* value = PyDict_GetItemString(given.ptr(), name);
+    PyObject* value = PyDict_GetItem(given.ptr(), interned(name).ptr());
     return {py::reinterpret_borrow<py::object>(value ? value : Py_None)};
-  }
-
-  Side side(const char* key = "side") const {
-    const py::object side = given[key];
-    const auto field = [&](const char* name) { return Field{side.attr(name)}; };
-    const auto rows = [&](const char* name) { return Field{side.attr(name).attr("size")(0)}; };
-    return {.chunks = field("chunks"),
-            .hubs = field("hubs"),
-            .neighbor = field("neighbor"),
-            .relation = field("relation"),
-            .weight = field("weight"),
-            .scale = field("scale"),
-            .num_chunks = rows("chunks"),
-            .num_hubs = rows("hubs")};
   }
 };
 
+inline Side side(const Field& f) {
+  return {.chunks = f["chunks"],
+          .hubs = f["hubs"],
+          .neighbor = f["neighbor"],
+          .relation = f["relation"],
+          .weight = f["weight"],
+          .scale = f["scale"],
+          .num_chunks = f["chunks"].rows(),
+          .num_hubs = f["hubs"].rows()};
+}
+
 inline SpmmArgs spmm_args(const Fields& f) {
-  return {.side = f.side(),
+  return {.side = side(f["side"]),
           .dtype = f["dtype"],
           .relations = f["relations"],
           .channels = f["channels"],
@@ -79,19 +97,17 @@ inline Sums sums(const Field& pair) {
   return {.out = Field{tensors[0]}, .slots = Field{tensors[1]}};
 }
 
-inline ByRelation by_relation(const Field& side) {
-  if (side.value.is_none()) return {};
-  const auto field = [&](const char* name) { return Field{side.value.attr(name)}; };
-  const auto rows = [&](const char* name) { return Field{side.value.attr(name).attr("size")(0)}; };
-  return {.chunks = field("chunks"),
-          .hubs = field("hubs"),
-          .edges = field("edges"),
-          .num_chunks = rows("chunks"),
-          .num_hubs = rows("hubs")};
+inline ByRelation by_relation(const Field& f) {
+  if (f.value.is_none()) return {};
+  return {.chunks = f["chunks"],
+          .hubs = f["hubs"],
+          .edges = f["edges"],
+          .num_chunks = f["chunks"].rows(),
+          .num_hubs = f["hubs"].rows()};
 }
 
 inline GradientArgs gradient_args(const Fields& f) {
-  return {.by_target = f.side("by_target"),
+  return {.by_target = side(f["by_target"]),
           .position = f["position"],
           .by_relation = by_relation(f["by_relation"]),
           .d_source_score = sums(f["d_source_score"]),

@@ -6,6 +6,7 @@
 
 #include <new>
 
+#include "cpu/lookahead.h"
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
 #include "dense/block.h"
@@ -31,7 +32,7 @@ inline Capacity capacity_of(Queue threads, const LinearShape& s) {
   return {.blocks = s.rows < 16384 * threads ? threads : 4 * threads,
           .scratch = INT64_MAX,
           .weights = s.transposed ? INT64_MAX : 1 << 18,
-          .tile_rows = 96,
+          .tile_rows = s.inputs > 256 ? 48 : 96,
           .fewest_rows = 16};
 }
 
@@ -52,7 +53,7 @@ void launch(Queue threads, Grid grid, const Kernel& kernel) {
 
 TRUSTGTN_INLINE int team() { return 0; }
 TRUSTGTN_INLINE bool is_leader() { return true; }
-TRUSTGTN_INLINE void barrier() {}
+TRUSTGTN_INLINE void barrier() { lookahead.clear(); }  // which follows every product
 TRUSTGTN_INLINE float team_sum(float value) { return value; }
 TRUSTGTN_INLINE float team_max(float value) { return value; }
 
@@ -104,8 +105,11 @@ TRUSTGTN_INLINE void copy(float* to, const T* from, Index size, Index stride) {
 
 TRUSTGTN_INLINE void copy_number(float* to, const float* from) { *to = *from; }
 
-// Announces a row of a later tile. The processor finds consecutive rows by itself.
-TRUSTGTN_INLINE void prefetch(const void*, Index) {}
+// Announces rows that are read after the next product.
+template <class T>
+TRUSTGTN_INLINE void prefetch(const T* rows, Index size) {
+  lookahead.add(rows, size * sizeof(T));
+}
 
 // Announces a scattered row that the team reads kAheadRows later. A GPU has other teams to run.
 constexpr int kAheadRows = 3;
@@ -137,6 +141,17 @@ TRUSTGTN_INLINE V square_root(V x) {
 template <class V>
 TRUSTGTN_INLINE V quotient(V a, V b) {
   return a / b;
+}
+
+// For finite x >= 1, or NaN.
+template <class V>
+TRUSTGTN_INLINE V logarithm(V x) {
+  using Integers = Vec<kWidth<V>, int32_t>;
+  // x = 2^n * m, with m within a factor of sqrt(2) of 1, and ln m = 2 atanh(z).
+  const Integers bits = bit_cast<Integers>(x), n = (bits - 0x3f3504f3) >> 23;
+  const V m = bit_cast<V>(bits - (n << 23)), z = (m - 1.f) / (m + 1.f), s = z * z;
+  const V series = 2.f + s * (2.f / 3 + s * (2.f / 5 + s * (2.f / 7 + s * (2.f / 9))));
+  return x == x ? __builtin_convertvector(n, V) * 0.693147181f + z * series : x;
 }
 
 // For x <= 0.

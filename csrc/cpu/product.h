@@ -7,6 +7,8 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
+constexpr Index kStepsPerLine = 128;  // multiplications of a vector, for each line fetched ahead
+
 // R rows of K vectors of c, in registers.
 template <int R, int K, class A>
 TRUSTGTN_INLINE void multiply_tile(Matrix<> c, A a, Matrix<> b, Index depth, bool add) {
@@ -24,15 +26,17 @@ TRUSTGTN_INLINE void multiply_tile(Matrix<> c, A a, Matrix<> b, Index depth, boo
 }
 
 template <class A>
-void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
+TRUSTGTN_APART void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
   constexpr int kRows = 6, kVectors = kLanes == 16 ? 4 : 2;  // all but a few of the registers
   constexpr Index kDepth = 128;                              // of b that stays in the first cache
   const Index vectors = ceil_div(s.columns, kLanes);
+  Lookahead& ahead = *opaque(&lookahead);
   for (Index k = 0; k < s.depth; k += kDepth)
     for_each_tile<kVectors, 1>(vectors, [&]<int, int K>(Index vector) {
       const Index j = vector * kLanes;
       Index i = 0;
       const auto take = [&]<int R> {
+        ahead.fetch(least(kDepth, s.depth - k) * R * K / kStepsPerLine);
         multiply_tile<R, K>({&c(i, j), c.stride}, A{&a(i, k), a.stride}, {&b(k, j), b.stride},
                             least(kDepth, s.depth - k), s.add || k > 0);
         i += R;
@@ -45,7 +49,7 @@ void dense_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
 
 // Lists each row's numbers that are not 0, and adds up only their rows of b.
 template <class A>
-void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
+TRUSTGTN_APART void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
   constexpr Index kRows = 64, kDepth = 96, kVectors = 8;
   struct Entry {
     float factor;
@@ -53,6 +57,7 @@ void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
   } entries[kRows * kDepth];
   const Entry* ends[kRows];
   const Index vectors = ceil_div(s.columns, kLanes);
+  Lookahead& ahead = *opaque(&lookahead);
   for (Index top = 0; top < s.rows; top += kRows)
     for (Index first = 0; first < s.depth; first += kDepth) {
       const Index rows = least(kRows, s.rows - top), depth = least(kDepth, s.depth - first);
@@ -70,13 +75,15 @@ void sparse_product(Matrix<> c, A a, Matrix<> b, ProductShape<Index> s) {
         const Entry* entry = entries;
         for (Index i = 0; i < rows; ++i) {
           if (add && entry == ends[i]) continue;
-          float* const to = &c(top + i, vector * kLanes);
+          float* const to = opaque(&c(top + i, vector * kLanes));
           Vec<kLanes> total[K];
           for (int k = 0; k < K; ++k)
             total[k] = add ? load<kLanes>(to + k * kLanes) : Vec<kLanes>{};
-          for (; entry < ends[i]; ++entry)
-            for (int k = 0; k < K; ++k)
-              total[k] += entry->factor * load<kLanes>(from + entry->offset + k * kLanes);
+          ahead.fetch((ends[i] - entry) * K / kStepsPerLine + 1);
+          for (; entry < ends[i]; ++entry) {
+            const float* const row = opaque(from + entry->offset);
+            for (int k = 0; k < K; ++k) total[k] += entry->factor * load<kLanes>(row + k * kLanes);
+          }
           for (int k = 0; k < K; ++k) store(to + k * kLanes, total[k]);
         }
       });

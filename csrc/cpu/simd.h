@@ -173,21 +173,22 @@ TRUSTGTN_INLINE Vec<kLanes> stretch(const float* from) {
 }
 
 // e^x = scale * (1 + rest) for x < 88, kept apart so that e^x - 1 is accurate near 0 too.
-// Both keep NaN, and give no subnormal numbers, on which some processors stall.
+// Both keep NaN. Below -87.7 the scale is 0, since some processors stall on subnormal numbers.
 template <class V>
 struct Exponential {
   V scale, rest;
 
   TRUSTGTN_INLINE explicit Exponential(V x) {
-    constexpr float kRound = 0x1.8p23f;  // adding it leaves the nearest integer in the low bits
+    // Adding it leaves the nearest integer in the low bits, with an exponent's bias.
+    constexpr float kRound = 0x1.8p23f + 127;
     // Fitted to e^r - 1 for |r| < ln(2) / 2, to a relative 3e-8.
     constexpr float kC3 = 0.16666542f, kC4 = 0.041666733f, kC5 = 0.008366683f, kC6 = 0.001390943f;
+    const V lowest = in_register(V{} - 88.f);
+    x = lowest > x ? lowest : x;
     const V shifted = x * 1.44269504f + kRound, n = shifted - kRound;
     const V r = x - n * 0.693359375f + n * 2.12194440e-4f, square = r * r;  // ln 2 in two pieces
-    const V series = (0.5f + r * kC3) + square * ((kC4 + r * kC5) + square * kC6);
-    const auto underflows = x < -87.f;
-    rest = underflows ? V{} : r + square * series;
-    scale = underflows ? V{} : bit_cast<V>((bit_cast<BitsOf<V>>(shifted) + 127) << 23);
+    rest = r + square * ((0.5f + r * kC3) + square * ((kC4 + r * kC5) + square * kC6));
+    scale = bit_cast<V>(bit_cast<BitsOf<V>>(shifted) << 23);
   }
   TRUSTGTN_INLINE V value() const { return scale * rest + scale; }
   TRUSTGTN_INLINE V minus_one() const { return scale * rest + (scale - 1.f); }

@@ -72,6 +72,12 @@ TRUSTGTN_INLINE Vec<W> exponential(Vec<W> x) {
 }
 
 template <int W>
+TRUSTGTN_INLINE Vec<W> logarithm(Vec<W> x) {
+  for (float& lane : x.lanes) lane = logf(lane);
+  return x;
+}
+
+template <int W>
 TRUSTGTN_INLINE Vec<W> square_root(Vec<W> x) {
   for (float& lane : x.lanes) lane = lane > 0 && lane < INFINITY ? lane * rsqrtf(lane) : lane;
   return x;

@@ -123,7 +123,7 @@ inline AdamArgs adam_args(const Fields& f) {
   for (const py::handle item : f["tensors"].value) {
     if (a.count == AdamArgs::kMaxTensors) throw py::value_error("too many tensors for one launch");
     const auto t = item.cast<py::tuple>();
-    a.tensors[a.count++] = {adam_state(t), Field{t[3]}, Field{t[0].attr("numel")()}};
+    a.tensors[a.count++] = {adam_state(t), Field{t[3]}, Field{t[0]}.call("numel").cast<int64_t>()};
   }
   return a;
 }

@@ -41,19 +41,19 @@ struct CrossEntropy {
       const int64_t* level = a.level + first + i;
       const float* logits = a.logits + (first + i) * levels;
       const auto logit = [&](Index t) { return load_strided<W>(logits + t, levels); };
-      Vec<W> top = logit(0), total{};
+      Vec<W> top = logit(0), total{}, answer{}, its_logit{};
+      for (int k = 0; k < W; ++k) answer[k] = level[k];
       for (Index t = 1; t < levels; ++t) top = where(logit(t) > top, logit(t), top);
-      for (Index t = 0; t < levels; ++t) total += exponential(logit(t) - top);
-      if (!a.grad) {
-        for (int k = 0; k < W; ++k)
-          a.out[first + i + k] = logf(total[k]) + (top[k] - logits[k * levels + level[k]]);
-        return;
+      for (Index t = 0; t < levels; ++t) {
+        total += exponential(logit(t) - top);
+        its_logit = where(answer == float(t), logit(t), its_logit);
       }
+      if (!a.grad) return store(a.out + first + i, logarithm(total) + (top - its_logit));
       const float scale = *a.grad / a.rows;
       for (Index t = 0; t < levels; ++t) {
         const Vec<W> share = exponential(logit(t) - top) / total;
-        for (int k = 0; k < W; ++k)
-          a.out[(first + i + k) * levels + t] = scale * (share[k] - (level[k] == t));
+        const Vec<W> d_logit = scale * where(answer == float(t), share - 1.f, share);
+        for (int k = 0; k < W; ++k) a.out[(first + i + k) * levels + t] = d_logit[k];
       }
     });
   }

@@ -45,6 +45,8 @@ struct Window {
   TRUSTGTN_INLINE void expect(Index begin, Index end) const {
     if constexpr (kStages)
       for_each_row(end - begin, [&](Index i) { prefetch(source(begin + i), columns); });
+    else if (!rows)  // the CPU takes whole rows, which lie end to end
+      prefetch(source(begin), (end - begin) * stride);
   }
 };
 
