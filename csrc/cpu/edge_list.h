@@ -45,8 +45,9 @@ struct EdgeList {
       if (chunk_end[i]) ends_run[chunk_end[i] - 1] = 1;
   }
 
-  // The gates of G channels from c on and, if asked, their slopes by the score. Gathering, and each
-  // exponential, is a loop of its own, short enough for iterations to overlap.
+  // The gates of G channels from c on and, if asked, their slopes by the score s. With
+  // decay = e^-|s|, a gate is the decay itself for s > 0, and else e^(1 - decay). Each stage is a
+  // loop of its own, short enough for iterations to overlap.
   //
   // The exponentials leave the memory idle. So they fetch the next block's part of the plan, and
   // the start of each neighbor's features, whose address then waits in the TLB.
@@ -58,31 +59,24 @@ struct EdgeList {
     const int64_t edges = size, C = a.channels, next = chunks->first + span;
     const int64_t channel_bytes = a.width * number_bytes, row_bytes = C * channel_bytes;
     const char* const features = static_cast<const char*>(a.gathered) + c * channel_bytes;
-    const float *own = a.row_score + c, *other = a.neighbor_score + c;
 
-    for (int64_t i = 0, n = 0; i < num_chunks; n = chunk_end[i++]) {
-      const V score = repeat<G>(own + chunks[i].row * C);
-      do  // most rows need one round
-        for (int k = 0; k < 16; k += kEdges) store(gate + (n + k) * G, score);
-      while ((n += 16) < chunk_end[i]);
-    }
-    for (int64_t n = 0; n < edges; n += kEdges)
-      add_to(gate + n * G, gather<G>(other, neighbor + n, C));
+    add_scores<G>(a.row_score + c, a.neighbor_score + c, C);
     for (int64_t n = 0; n < edges; n += kEdges) {
       __builtin_prefetch(side.neighbor + next + n);
       __builtin_prefetch(side.relation + next + n);
       if (side.weight) __builtin_prefetch(side.weight + next + n);
       if (side.scale) __builtin_prefetch(side.scale + next + n);
+      touch<kEdges / 2>(features, row_bytes, n / 2);
       const V score = load<kLanes>(gate + n * G);
-      const Exponential below(score > 0 ? V{} : score);
-      store(gate + n * G, score > 0 ? -score : -below.minus_one());
-      if (Slopes) store(slope + n * G, below.value());
+      store(slope + n * G, Exponential(score > 0 ? -score : score).value());
     }
     for (int64_t n = 0; n < edges; n += kEdges) {
-      for (int k = 0; k < kEdges; ++k) __builtin_prefetch(features + neighbor[n + k] * row_bytes);
-      const V value = Exponential(load<kLanes>(gate + n * G)).value() * stretch<G>(scale + n);
+      touch<kEdges / 2>(features, row_bytes, (edges + n) / 2);
+      const auto positive = load<kLanes>(gate + n * G) > 0;
+      const V decay = load<kLanes>(slope + n * G);
+      const V value = (positive ? decay : exponential_up_to_1(1 - decay)) * stretch<G>(scale + n);
       store(gate + n * G, value);
-      if (Slopes) store(slope + n * G, -value * load<kLanes>(slope + n * G));
+      if (Slopes) store(slope + n * G, positive ? -value : -value * decay);
     }
   }
 
@@ -106,6 +100,25 @@ struct EdgeList {
     if (!Scaled) return span;
     for (int i = 0; i < num_chunks; ++i) chunk_end[i] = before[chunk_end[i]];
     return visible;
+  }
+
+  // Leaves the sum of each edge's two scores in `gate`.
+  template <int G>
+  TRUSTGTN_INLINE void add_scores(const float* own, const float* other, int64_t channels) {
+    constexpr int kEdges = kLanes / G;
+    for (int64_t i = 0, n = 0; i < num_chunks; n = chunk_end[i++]) {
+      const Vec<kLanes> score = repeat<G>(own + chunks[i].row * channels);
+      do  // most rows need one round
+        for (int k = 0; k < 16; k += kEdges) store(gate + (n + k) * G, score);
+      while ((n += 16) < chunk_end[i]);
+    }
+    for (int64_t n = 0, edges = size; n < edges; n += kEdges)
+      add_to(gate + n * G, gather<G>(other, neighbor + n, channels));
+  }
+
+  template <int Count>
+  TRUSTGTN_INLINE void touch(const char* features, int64_t row_bytes, int64_t n) const {
+    for (int k = 0; k < Count; ++k) __builtin_prefetch(features + neighbor[n + k] * row_bytes);
   }
 };
 
