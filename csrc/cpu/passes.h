@@ -55,10 +55,10 @@ inline void sum_by_target(const BackwardArgs& args, int threads) {
     for_each_tile<1>(C, [&]<int W, int>(int64_t c) {
       const float* const values = args.pass.d_score + c;
       for (const Chunk* chunk = first; chunk < end; ++chunk) {
-        Vec<W> total{};
+        Numbers<W> total{};
         for (int64_t e = chunk->first, stop = e + chunk->length; e < stop; ++e) {
           if (e + kFar < edges) __builtin_prefetch(values + position[e + kFar] * C);
-          total += load<W>(values + position[e] * C);
+          total += load_numbers<W>(values + position[e] * C);
         }
         store(sum_of(*chunk, sums, C) + c, total);
       }

@@ -121,11 +121,22 @@ TRUSTGTN_INLINE float sum_lanes(V v) {
   }
 }
 
+// For sums that a loop carries: GCC keeps a vector of one lane in memory.
+template <int W>
+using Numbers = std::conditional_t<W == 1, float, Vec<W>>;
+
+template <int W>
+TRUSTGTN_INLINE Numbers<W> load_numbers(const float* from) {
+  Numbers<W> numbers;
+  std::memcpy(&numbers, from, sizeof numbers);
+  return numbers;
+}
+
 // The sum of the lanes of each of one or two vectors.
 template <int G, class V>
-TRUSTGTN_INLINE Vec<G> sum_each(const V* v) {
+TRUSTGTN_INLINE Numbers<G> sum_each(const V* v) {
   if constexpr (G == 1) {
-    return Vec<1>{sum_lanes(v[0])};
+    return sum_lanes(v[0]);
   } else if constexpr (kWidth<V> < 4) {
     return Vec<2>{sum_lanes(v[0]), sum_lanes(v[1])};
   } else if constexpr (kWidth<V> == 4) {

@@ -49,7 +49,7 @@ class Walk {
         const Vec<W> zero = in_register(Vec<W>{});
         for (int k = 0; k < K; ++k) totals[g][k] = {zero, zero};
       }
-      Vec<G> d_row_score{};
+      Numbers<G> d_row_score{};
       while (n < edges.chunk_end[i]) {
         const int64_t first = n;
 #pragma GCC unroll 2
@@ -79,8 +79,8 @@ class Walk {
     for (int k = 0; k < K; ++k) to.set(k, tile[k]);
   }
 
-  TRUSTGTN_INLINE void add_to_earlier_tiles(float* to, Vec<G> sum) const {
-    store(to, at ? load<G>(to) + sum : sum);
+  TRUSTGTN_INLINE void add_to_earlier_tiles(float* to, Numbers<G> sum) const {
+    store(to, at ? load_numbers<G>(to) + sum : sum);
   }
 
   // Adds the run that starts at edge n to a channel's total, and returns its end.
@@ -144,20 +144,20 @@ class Walk {
   }
 
   // Passes on the gradients of a run's weights. Returns their sum for the row's own score.
-  TRUSTGTN_INLINE Vec<G> add_weight_gradients(int64_t n, int64_t end) {
+  TRUSTGTN_INLINE Numbers<G> add_weight_gradients(int64_t n, int64_t end) {
     const EdgeList& list = edges;
     const int64_t C = a.channels, item = list.relation[n] * C + c;
     const bool gated = a.gate_weight;
-    const Vec<G> gate_weight = gated ? load<G>(a.gate_weight + item) : Vec<G>{};
+    const Numbers<G> gate_weight = gated ? load_numbers<G>(a.gate_weight + item) : Numbers<G>{};
     float* const d_scores = a.d_score + list.chunks->first * C + c;
-    Vec<G> d_relation_weight{}, d_gate_weight{}, d_row_score{};
+    Numbers<G> d_relation_weight{}, d_gate_weight{}, d_row_score{};
     const auto* lanes = d_weights;
     do {
-      const Vec<G> d_weight = sum_each<G>(*lanes++);
+      const Numbers<G> d_weight = sum_each<G>(*lanes++);
       d_relation_weight += d_weight * list.base[n];
       if (!gated) continue;
-      d_gate_weight += d_weight * load<G>(list.gate + n * G);
-      const Vec<G> d_score = d_weight * (gate_weight * load<G>(list.slope + n * G));
+      d_gate_weight += d_weight * load_numbers<G>(list.gate + n * G);
+      const Numbers<G> d_score = d_weight * (gate_weight * load_numbers<G>(list.slope + n * G));
       add_to_earlier_tiles(d_scores + list.place[n] * C, d_score);
       d_row_score += d_score;
     } while (++n < end);

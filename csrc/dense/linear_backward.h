@@ -44,8 +44,7 @@ struct LinearBackward : LinearStages<In, T> {
     float* const sums = g.room + part * slot.size;
     const Matrix<> d_weight{sums + slice.at * (s.transposed ? slot.stride : 1), Index(slot.stride)};
     const int64_t seed = a.seed ? *a.seed : 0;
-    const bool to_input = s.input != InputRole::kConstant, stepped = s.input == InputRole::kStepped;
-    const bool partnered = s.score_channels || s.activation != Activation::kNone;
+    const bool to_input = reaches_input(s), stepped = steps_input(s), partnered = is_partnered(s);
 
     if (to_input) this->read_weight(weight, slice, true);
     bool started = false;

@@ -21,6 +21,15 @@ TRUSTGTN_SHARED int64_t all_outputs(const LinearShape& s) {
   return s.outputs + 2 * s.score_channels;
 }
 
+TRUSTGTN_SHARED bool reaches_input(const LinearShape& s) { return s.input != InputRole::kConstant; }
+TRUSTGTN_SHARED bool steps_input(const LinearShape& s) { return s.input == InputRole::kStepped; }
+
+// Whether the backward reads a second matrix beside the gradient: the other gradient, or the
+// output.
+TRUSTGTN_SHARED bool is_partnered(const LinearShape& s) {
+  return s.score_channels || s.activation != Activation::kNone;
+}
+
 // Whether the forward's copy of the weight has a row for each output.
 TRUSTGTN_SHARED bool by_outputs(const LinearShape& s) { return kTransposes && !s.transposed; }
 
@@ -64,8 +73,7 @@ struct Tiling {
       scratch += needed ? padded(rows) * region.stride : 0;
       return region;
     };
-    const bool to_input = backward && s.input != InputRole::kConstant;
-    const bool stepped = backward && s.input == InputRole::kStepped;
+    const bool to_input = backward && reaches_input(s), stepped = backward && steps_input(s);
     weight = backward        ? take(to_input, s.outputs, slice, 2 * kSkew)
              : by_outputs(s) ? take(true, s.outputs, slice)
                              : take(true, slice, s.outputs, 2 * kSkew);
@@ -74,8 +82,7 @@ struct Tiling {
     d_input = take(to_input, tile_rows, slice);
     beside_input[0] = take(kStages && (s.mixed_width || stepped), tile_rows, slice);
     beside_input[1] = take(kStages && stepped, tile_rows, slice);
-    const bool partnered = s.score_channels || s.activation != Activation::kNone;
-    beside_output = take(kStages && backward && partnered, tile_rows, s.outputs);
+    beside_output = take(kStages && backward && is_partnered(s), tile_rows, s.outputs);
   }
 
   // Calls body(first, count, next) for each tile of a part; `next` counts the following one.
