@@ -39,7 +39,8 @@ struct EdgeList {
       chunk_end[count++] = edges += chunk->length;
     chunks = first, num_chunks = count, span = edges;
 
-    size = side.scale ? take<true>(side) : take<false>(side);
+    size = side.scale ? take<true>(side.neighbor, side.relation, side.weight, side.scale)
+                      : take<false>(side.neighbor, side.relation, side.weight, nullptr);
     for (int n = 0, visible = size; n < visible; ++n) ends_run[n] = relation[n] ^ relation[n + 1];
     for (int i = 0; i < count; ++i)
       if (chunk_end[i]) ends_run[chunk_end[i] - 1] = 1;
@@ -83,18 +84,18 @@ struct EdgeList {
  private:
   // A hidden edge is overwritten by the next, which needs no branch. Returns how many are visible.
   template <bool Scaled>
-  int take(const Side side) {
+  int take(const int32_t* __restrict neighbors, const int32_t* __restrict relations,
+           const float* __restrict weights, const float* __restrict scales) {
     int32_t before[kBlock + 1];
     int visible = before[0] = 0;
-#pragma GCC ivdep
     for (int64_t e = 0, first = chunks->first, edges = span; e < edges; ++e) {
       const int64_t n = Scaled ? visible : e;
-      const float factor = Scaled ? side.scale[first + e] : 1;
+      const float factor = Scaled ? scales[first + e] : 1;
       place[n] = e;
-      neighbor[n] = side.neighbor[first + e];
-      relation[n] = side.relation[first + e];
+      neighbor[n] = neighbors[first + e];
+      relation[n] = relations[first + e];
       scale[n] = factor;
-      base[n] = side.weight ? factor * side.weight[first + e] : factor;
+      base[n] = weights ? factor * weights[first + e] : factor;
       if (Scaled) before[e + 1] = visible += bit_cast<uint32_t>(factor) << 1 != 0;
     }
     if (!Scaled) return span;

@@ -7,6 +7,7 @@
 
 #ifdef __linux__
 #include <sys/mman.h>
+#include <unistd.h>
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23  // Linux 5.14; an older kernel refuses it, which does no harm
 #endif
@@ -44,18 +45,18 @@ void for_each_range(int64_t size, int64_t grain, int threads, Body body) {
   });
 }
 
-// Faulting in a fresh output 4 KiB at a time takes longer than computing it. So its whole huge
+// Faulting in a fresh output page by page takes longer than computing it. So its whole huge
 // pages are asked for as such, and the pages before and after them are mapped many at a time.
 inline void prepare_output([[maybe_unused]] void* buffer, [[maybe_unused]] int64_t bytes,
                            [[maybe_unused]] int threads) {
 #ifdef __linux__
-  constexpr int64_t kPage = 4 << 10, kStretch = 256 << 10, kHugePage = 2 << 20;
+  constexpr int64_t kStretch = 256 << 10, kHugePage = 2 << 20;
   if (!buffer || bytes < kStretch) return;
   const auto at = [](int64_t address) { return reinterpret_cast<void*>(address); };
-  const int64_t start = reinterpret_cast<intptr_t>(buffer);
-  const int64_t first = (start + kPage - 1) & -kPage, end = (start + bytes) & -kPage;
+  const int64_t page = getpagesize(), start = reinterpret_cast<intptr_t>(buffer);
+  const int64_t first = (start + page - 1) & -page, end = (start + bytes) & -page;
   unsigned char mapped = 0;
-  if (mincore(at(end - kPage), kPage, &mapped) || mapped & 1) return;
+  if (mincore(at(end - page), page, &mapped) || mapped & 1) return;
 
   int64_t first_huge = (first + kHugePage - 1) & -kHugePage, end_huge = end & -kHugePage;
   if (first_huge < end_huge)

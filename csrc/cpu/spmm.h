@@ -86,13 +86,14 @@ class Walk {
   // Adds the run that starts at edge n to a channel's total, and returns its end.
   TRUSTGTN_INLINE int64_t add_run(int64_t row, int64_t n, int g) {
     const int64_t r = edges.relation[n], item = r * a.channels + c + g;
-    const auto rotation = tile<const float>(a.rotation, r, g);
     if constexpr (Backward) {
       const auto x = tile<const T>(a.x, row, g);
-      if (a.rotation)
+      if (a.rotation) {
+        const auto rotation = tile<const float>(a.rotation, r, g);
         for (int k = 0; k < K; ++k) rotated_x[k] = x[k] * rotation[k];
-      else
+      } else {
         for (int k = 0; k < K; ++k) rotated_x[k] = x[k];
+      }
     }
 
     Tile run{};
@@ -103,6 +104,7 @@ class Walk {
       for (int k = 0; k < K; ++k) total[k] = total[k] + run[k];
       return n;
     }
+    const auto rotation = tile<const float>(a.rotation, r, g);
     for (int k = 0; k < K; ++k)
       total[k] = total[k].plus_product(run[k], Backward ? rotation[k].conjugate() : rotation[k]);
     if constexpr (Backward) {
@@ -149,7 +151,7 @@ class Walk {
     const int64_t C = a.channels, item = list.relation[n] * C + c;
     const bool gated = a.gate_weight;
     const Numbers<G> gate_weight = gated ? load_numbers<G>(a.gate_weight + item) : Numbers<G>{};
-    float* const d_scores = a.d_score + list.chunks->first * C + c;
+    float* const d_scores = gated ? a.d_score + list.chunks->first * C + c : nullptr;
     Numbers<G> d_relation_weight{}, d_gate_weight{}, d_row_score{};
     const auto* lanes = d_weights;
     do {

@@ -1,6 +1,7 @@
 """The dense kernels against their definitions in float64."""
 
 import copy
+import math
 
 import pytest
 import torch
@@ -162,6 +163,16 @@ def test_cross_entropy(kernels, levels):
         return dense.cross_entropy(logits + 50, level, backend)
 
     kernels.check(loss, logits=(kernels.rows, levels))
+
+
+@pytest.mark.parametrize("levels", [1, 2, 3, 5, 23, 1000])
+def test_the_loss_of_equal_logits_is_the_log_of_the_levels(kernels, levels):
+    logits = torch.full((19, levels), 7.0, device=kernels.device)
+    level = torch.arange(19, device=kernels.device) % levels
+    loss = dense.cross_entropy(logits, level, kernels.backend)
+    assert loss.item() == pytest.approx(math.log(levels), rel=5e-7, abs=0)
+    logits[3, 0] = torch.nan
+    assert dense.cross_entropy(logits, level, kernels.backend).isnan()
 
 
 @pytest.mark.parametrize("width", [6, 64, 600])

@@ -1,5 +1,7 @@
 """Every backend against the float64 reference, and the reference against the paper."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -58,6 +60,29 @@ def test_rows_cut_into_chunks(backend, device, dtype, monkeypatch):
 def test_instruction_sets(instruction_set, dtype, width, extras):
     parts = dict.fromkeys(["gate", "rotation", "weighted", "hidden"], extras)
     sample("cpu", (3000, 30), edges=20_000, width=width, dtype=dtype, **parts).check("cpu")
+
+
+@pytest.mark.parametrize("threads", [1, 3, 70])
+def test_any_number_of_threads_on_hubs_of_several_tiles(threads, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    edge_index = two_stars(5000, 9)
+    case = sample("cpu", edge_index=edge_index, channels=3, width=94, hidden=True)
+    case.check("cpu")
+    assert_same_bits(case.run("cpu"), case.run("cpu"))
+
+
+def test_each_gate_and_its_slope_to_a_few_units_in_the_last_place(instruction_set):
+    score = torch.cat([torch.linspace(-80, 80, 4001), torch.logspace(-8, 0, 99), torch.zeros(1)])
+    nodes = torch.arange(2 * len(score))
+    graph = RelationGraph(nodes.expand(2, -1), torch.zeros_like(nodes), len(nodes), 1)
+    score = torch.cat([score, -score])[:, None].requires_grad_()
+    weights = torch.zeros(1, 1), torch.ones(1, 1)
+    gate = relation_spmm(graph, torch.ones(len(nodes), 1, 1), *weights, score, 0 * score.detach())
+    expected = torch.exp(-torch.nn.functional.elu(score.double()))
+    torch.testing.assert_close(gate[..., 0].double(), expected, rtol=5e-7, atol=0)
+    slopes = (torch.autograd.grad(value.sum(), score)[0] for value in (gate, expected))
+    torch.testing.assert_close(*slopes, rtol=1e-6, atol=0)
 
 
 @pytest.mark.parametrize("dtype", DTYPES[1:], ids=str)
