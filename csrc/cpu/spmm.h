@@ -61,8 +61,10 @@ class Walk {
           write(tile<T>(a.out, chunk.row, g), totals[g]);
         else
           write(tile<float>(a.slots, chunk.slot, g), totals[g]);
-      if (Backward && a.gate_weight)
-        add_to_earlier_tiles(sum_of(chunk, sums.row_score, a.channels) + c, d_row_score);
+      if (Backward && a.gate_weight) {
+        float* const to = sum_of(chunk, sums.row_score, a.channels) + c;
+        store(to, at ? load_numbers<G>(to) + d_row_score : d_row_score);
+      }
     }
   }
 
@@ -77,10 +79,6 @@ class Walk {
   template <class Number>
   static TRUSTGTN_INLINE void write(Columns<W, Number> to, const Tile& tile) {
     for (int k = 0; k < K; ++k) to.set(k, tile[k]);
-  }
-
-  TRUSTGTN_INLINE void add_to_earlier_tiles(float* to, Numbers<G> sum) const {
-    store(to, at ? load_numbers<G>(to) + sum : sum);
   }
 
   // Adds the run that starts at edge n to a channel's total, and returns its end.
@@ -160,7 +158,7 @@ class Walk {
       if (!gated) continue;
       d_gate_weight += d_weight * load_numbers<G>(list.gate + n * G);
       const Numbers<G> d_score = d_weight * (gate_weight * load_numbers<G>(list.slope + n * G));
-      add_to_earlier_tiles(d_scores + list.place[n] * C, d_score);
+      add_to(d_scores + list.place[n] * C, d_score);
       d_row_score += d_score;
     } while (++n < end);
     add_to(sums.weight + item, d_relation_weight);
@@ -180,7 +178,9 @@ template <class T, bool Backward>
 void walk_chunks(const SpmmArgs& a, const PartSums& sums, const Chunk* first, const Chunk* end) {
   for (EdgeList edges; first < end; first += edges.num_chunks) {
     edges.collect(a.side, first, end);
-    if (Backward && a.gate_weight && edges.size < edges.span)
+    // In one sweep, which also takes these lines from the caches of the threads that last read
+    // them.
+    if (Backward && a.gate_weight)
       std::memset(a.d_score + first->first * a.channels, 0,
                   edges.span * a.channels * sizeof(float));
     for_each_tile<kGroup, 1>(a.channels, [&]<int, int G>(int64_t c) {
