@@ -27,6 +27,7 @@ def assert_equal(values: Sequence[Tensor], expected: Sequence[Tensor], tolerance
 class Harness:
     def __init__(self, device: str, large: bool) -> None:
         self.device, self.large = device, large
+        memory.keep_freed_blocks()
         self.budget = 1.5 if large else 0.5  # seconds of timed calls per contender
         self.results: list[Result] = []
         self._case: Case | None = None

@@ -14,7 +14,7 @@ import torch
 
 from bench.cases.base import Case
 
-M_MMAP_THRESHOLD = -3  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def available(device: str) -> int:
@@ -33,6 +33,17 @@ def release(device: str) -> None:
         torch.cuda.empty_cache()
     elif measurable(device):
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def keep_freed_blocks() -> None:
+    """Has malloc reuse blocks of up to 32 MiB, the most it can, for every contender alike.
+
+    Left alone it reuses them or returns them to the system, depending on all that the process has
+    freed before. Mapping them again can double a short call.
+    """
+    if measurable("cpu"):
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
 def measurable(device: str) -> bool:

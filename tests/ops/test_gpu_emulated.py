@@ -126,6 +126,7 @@ def test_optional_parts_by_relation(backend, device, part):
         ("pair_sum", 3, True),
         ("pair_linear", 76, 133, 0.5),
         ("cross_entropy", 21),
+        ("the_loss_of_equal_logits_is_the_log_of_the_levels", 5),
         ("phases", 6, None),
         ("phases", 76, 70),
         ("hop_weights", True, (3, 5, 70)),
