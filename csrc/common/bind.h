@@ -14,7 +14,7 @@ namespace trustgtn {
 
 namespace py = pybind11;
 
-// The Python string for a literal, made once: a small launch would spend most of its time on these.
+// The Python string for a literal, made and hashed once, since a launch reads dozens.
 inline py::handle interned(const char* literal) {
   static std::unordered_map<const char*, py::handle> strings;  // guarded by the interpreter's lock
   py::handle& string = strings[literal];

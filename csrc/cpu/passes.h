@@ -68,8 +68,8 @@ inline void sum_by_target(const BackwardArgs& args, int threads) {
 }
 
 // Runs walk<T>(part, first chunk, end chunk) for each part, and finishes the output.
-template <class Walk>
-void pass(const SpmmArgs& a, int threads, Walk walk) {
+template <class Body>
+void pass(const SpmmArgs& a, int threads, Body walk) {
   const int64_t stride = a.channels * a.width, rows = a.side.chunks[a.side.num_chunks - 1].row + 1;
   const auto as = [&]<class T>(T) {
     prepare_output(a.out, rows * stride * sizeof(T), threads);
