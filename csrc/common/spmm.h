@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "common/anywhere.h"
+
 namespace trustgtn {
 
 enum class DType { kFloat32, kBFloat16, kFloat16 };
@@ -63,6 +65,11 @@ struct ByRelation {
 struct Sums {
   float *out, *slots;
 };
+
+// Where a chunk's sum goes.
+TRUSTGTN_SHARED float* destination(const Sums& sums, const Chunk& chunk, int64_t width) {
+  return chunk.slot < 0 ? sums.out + chunk.row * width : sums.slots + chunk.slot * width;
+}
 
 // What the backward needs beyond its pass over the side by source.
 struct GradientArgs {

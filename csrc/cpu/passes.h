@@ -60,7 +60,7 @@ inline void sum_by_target(const BackwardArgs& args, int threads) {
           if (e + kFar < edges) __builtin_prefetch(values + position[e + kFar] * C);
           total += load_numbers<W>(values + position[e] * C);
         }
-        store(sum_of(*chunk, sums, C) + c, total);
+        store(destination(sums, *chunk, C) + c, total);
       }
     });
   });

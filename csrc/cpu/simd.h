@@ -154,8 +154,8 @@ TRUSTGTN_INLINE Numbers<G> sum_each(const V* v) {
 }
 
 // G numbers from table + index[k] * stride, for each of the vector's groups k.
-template <int G, class T>
-TRUSTGTN_INLINE Vec<kLanes, T> gather(const T* table, const int32_t* index, int64_t stride) {
+template <int G>
+TRUSTGTN_INLINE Vec<kLanes> gather(const float* table, const int32_t* index, int64_t stride) {
   using Group = std::conditional_t<G == 1, float, double>;
   const auto group = [&](int k) {
     Group numbers;
@@ -163,7 +163,7 @@ TRUSTGTN_INLINE Vec<kLanes, T> gather(const T* table, const int32_t* index, int6
     return numbers;
   };
   return [&]<int... K>(std::integer_sequence<int, K...>) {
-    return bit_cast<Vec<kLanes, T>>(Vec<kLanes / G, Group>{group(K)...});
+    return bit_cast<Vec<kLanes>>(Vec<kLanes / G, Group>{group(K)...});
   }(std::make_integer_sequence<int, kLanes / G>());
 }
 

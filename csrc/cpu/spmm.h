@@ -13,11 +13,6 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-// Where a chunk's sum goes.
-TRUSTGTN_INLINE float* sum_of(const Chunk& chunk, const Sums& sums, int64_t width) {
-  return chunk.slot < 0 ? sums.out + chunk.row * width : sums.slots + chunk.slot * width;
-}
-
 // Where the backward adds up gradients. The tables for the relations are one part's own.
 struct PartSums {
   float *weight, *gate, *phase;
@@ -62,7 +57,7 @@ class Walk {
         else
           write(tile<float>(a.slots, chunk.slot, g), totals[g]);
       if (Backward && a.gate_weight) {
-        float* const to = sum_of(chunk, sums.row_score, a.channels) + c;
+        float* const to = destination(sums.row_score, chunk, a.channels) + c;
         store(to, at ? load_numbers<G>(to) + d_row_score : d_row_score);
       }
     }

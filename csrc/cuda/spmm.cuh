@@ -51,10 +51,6 @@ struct Link {
   }
 };
 
-__device__ inline float* destination(const Sums& sums, const Chunk& chunk, int64_t width) {
-  return chunk.slot < 0 ? sums.out + chunk.row * width : sums.slots + chunk.slot * width;
-}
-
 // For sums over all of D. The same thread comes back with every tile of columns.
 __device__ inline void add_tile(float* to, float value, int tile) {
   *to = tile ? *to + value : value;
