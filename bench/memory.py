@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from bench.cases.base import Case
+from trustgtn_fast import empty_cache
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
@@ -29,6 +30,7 @@ def available(device: str) -> int:
 def release(device: str) -> None:
     """Hands freed memory back, so that using it again counts."""
     gc.collect()
+    empty_cache()
     if device == "cuda":
         torch.cuda.empty_cache()
     elif measurable(device):
@@ -86,7 +88,6 @@ def _measure(case: Case, contender: str, device: str) -> tuple[int, int]:
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**16)
     job = case.prepare(contender, device)
     job.run()
-    job.release()
     release(device)
     so_far = _peak(device)
     if device == "cuda":

@@ -6,7 +6,7 @@ import torch
 from trustgtn_fast import TrustModel, split_ratings
 from trustgtn_fast.config import PRESETS
 from trustgtn_fast.data import generate_ratings
-from trustgtn_fast.ops import backends
+from trustgtn_fast.ops import backends, recycling
 
 GPU = torch.cuda.is_available()
 if not GPU:
@@ -31,8 +31,9 @@ def device(request):
 
 
 @pytest.fixture
-def nan_in_empty():
+def nan_in_empty(monkeypatch):
     """Fills `torch.empty` with NaN, so that an element that a kernel forgot shows."""
+    monkeypatch.setattr(recycling, "LEAST_BYTES", float("inf"))
     torch.use_deterministic_algorithms(True, warn_only=True)
     yield
     torch.use_deterministic_algorithms(False)

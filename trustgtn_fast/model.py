@@ -22,6 +22,7 @@ from trustgtn_fast.explanation import Explanation, explain
 from trustgtn_fast.hardware import choose_device
 from trustgtn_fast.inference import Predictor
 from trustgtn_fast.nn import TrustGraph, TrustGTN
+from trustgtn_fast.ops import empty_cache
 from trustgtn_fast.training import Trainer, check_memory
 
 BATCH_ROWS = 2**18
@@ -105,6 +106,7 @@ class TrustModel:
                 if on_epoch:
                     on_epoch(model, loss)
                     model.predictor.forget()
+        empty_cache()
         return model
 
     def save(self, folder: str | os.PathLike[str]) -> None:

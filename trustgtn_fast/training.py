@@ -12,7 +12,6 @@ from trustgtn_fast.errors import InputError
 from trustgtn_fast.nn import TrustGraph, TrustGTN, View
 from trustgtn_fast.ops import backends, dense
 from trustgtn_fast.ops.dense import Pairs
-from trustgtn_fast.ops.recycling import Recycler
 from trustgtn_fast.replay import Replay
 
 WARM_UP_STEPS = 10
@@ -100,7 +99,6 @@ class Trainer:
         self.batches = Batches(graph, network)
         self.parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
         self.optimizer = self.new_optimizer(network.backend)
-        self.recycler = Recycler()
         uses_host = (
             self.config.pair_features
             and self.batches.features is None
@@ -131,9 +129,8 @@ class Trainer:
         return self.replay(self._learn, self.batches)
 
     def _learn(self, batch: Batch) -> Tensor:
-        with self.recycler.active():
-            loss = self.loss(*batch, self.optimizer)
-            self.optimizer.step(torch.autograd.grad(loss, self.parameters, allow_unused=True))
+        loss = self.loss(*batch, self.optimizer)
+        self.optimizer.step(torch.autograd.grad(loss, self.parameters, allow_unused=True))
         return loss.detach()
 
     def epochs(self) -> Iterator[Tensor]:

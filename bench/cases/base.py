@@ -13,7 +13,6 @@ class Job(NamedTuple):
     run: Callable[[], object]  # what is timed
     values: Callable[[], Sequence[Tensor]] | None = None  # what all contenders must agree on
     capturable: bool = False  # whether the harness should replay `run` as a CUDA graph
-    release: Callable[[], object] = lambda: None  # frees the buffers that `run` keeps for reuse
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class Epoch(Case):
         if contenders.is_compiled(contender):
             trainer.loss = torch.compile(trainer.loss, fullgraph=True, dynamic=False)
         values = None if self.alone else partial(_loss_and_gradients, trainer)
-        return Job(trainer.step, values, release=trainer.recycler.storages.clear)
+        return Job(trainer.step, values)
 
     def _graph(self, device: str) -> TrustGraph:
         rated = _training_part(self.graph)

@@ -11,7 +11,6 @@ namespace trustgtn::TRUSTGTN_TARGET {
 
 inline void chains(const ChainArgs& a, int threads) {
   constexpr int kSearchCost = 8;  // in entries written to a table
-  prepare_output(a.out, a.pairs * feature_count(a.relations) * sizeof(float), threads);
   for_each_range(a.pairs, 512, threads, [&](int64_t first, int64_t end) {
     uint32_t* const places = a.tables ? a.tables + omp_get_thread_num() * a.nodes : nullptr;
     int64_t current = -1, searched = 0;

@@ -1,17 +1,9 @@
-// Threads and memory for the CPU kernels.
+// Threads for the CPU kernels.
 #pragma once
 
 #include <omp.h>
 
 #include <cstdint>
-
-#ifdef __linux__
-#include <sys/mman.h>
-#include <unistd.h>
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23  // Linux 5.14; an older kernel refuses it, which does no harm
-#endif
-#endif
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
@@ -43,34 +35,6 @@ void for_each_range(int64_t size, int64_t grain, int threads, Body body) {
   for_each_part((size + grain - 1) / grain, threads, [&](int64_t part) {
     body(part * grain, (part + 1) * grain < size ? (part + 1) * grain : size);
   });
-}
-
-// Faulting in a fresh output page by page takes longer than computing it. So its whole huge
-// pages are asked for as such, and the pages before and after them are mapped many at a time.
-inline void prepare_output([[maybe_unused]] void* buffer, [[maybe_unused]] int64_t bytes,
-                           [[maybe_unused]] int threads) {
-#ifdef __linux__
-  constexpr int64_t kStretch = 256 << 10, kHugePage = 2 << 20;
-  if (!buffer || bytes < kStretch) return;
-  const auto at = [](int64_t address) { return reinterpret_cast<void*>(address); };
-  const int64_t page = getpagesize(), start = reinterpret_cast<intptr_t>(buffer);
-  const int64_t first = (start + page - 1) & -page, end = (start + bytes) & -page;
-  unsigned char mapped = 0;
-  if (mincore(at(end - page), page, &mapped) || mapped & 1) return;
-
-  int64_t first_huge = (first + kHugePage - 1) & -kHugePage, end_huge = end & -kHugePage;
-  if (first_huge < end_huge)
-    madvise(at(first_huge), end_huge - first_huge, MADV_HUGEPAGE);
-  else
-    first_huge = end_huge = end;
-  const auto map = [&](int64_t from, int64_t to) {
-    for_each_range(to - from, kStretch, threads, [&](int64_t low, int64_t high) {
-      madvise(at(from + low), high - low, MADV_POPULATE_WRITE);
-    });
-  };
-  map(first, first_huge);
-  map(end_huge, end);
-#endif
 }
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

@@ -70,14 +70,12 @@ inline void sum_by_target(const BackwardArgs& args, int threads) {
 // Runs walk<T>(part, first chunk, end chunk) for each part, and finishes the output.
 template <class Body>
 void pass(const SpmmArgs& a, int threads, Body walk) {
-  const int64_t stride = a.channels * a.width, rows = a.side.chunks[a.side.num_chunks - 1].row + 1;
   const auto as = [&]<class T>(T) {
-    prepare_output(a.out, rows * stride * sizeof(T), threads);
     for_each_part(a.parts, threads, [&](int64_t part) {
       walk.template operator()<T>(part, part_start(a.side, part, a.parts),
                                   part_start(a.side, part + 1, a.parts));
     });
-    join_hubs(a.side, a.slots, stride, static_cast<T*>(a.out), threads);
+    join_hubs(a.side, a.slots, a.channels * a.width, static_cast<T*>(a.out), threads);
   };
   switch (a.dtype) {
     case DType::kFloat32:
@@ -110,7 +108,6 @@ inline void backward(const BackwardArgs& args, int threads) {
   const SpmmArgs& a = args.pass;
   const GradientArgs& g = args.gradients;
   const int64_t C = a.channels, weights = a.relations * C, phases = weights * a.width / 2;
-  prepare_output(a.d_score, count_edges(a.side) * C * sizeof(float), threads);
   pass(a, threads, [&]<class T>(int64_t part, const Chunk* first, const Chunk* end) {
     const auto cleared = [&](const Sums& sums, int64_t size) {
       if (!sums.out) return sums.slots;

@@ -8,7 +8,6 @@ namespace trustgtn::TRUSTGTN_TARGET {
 
 // A part owns a range of nodes in one role, so its sums need no atomics and have a fixed order.
 inline void pair_sum_backward(const PairSumArgs& args, Queue threads) {
-  prepare_output(args.out, args.num_nodes * 2 * args.width * sizeof(float), threads);
   const int64_t ranges = (threads + 1) / 2;
   for_each_part(2 * ranges, threads, [&](int64_t part) {
     const PairSumArgs a = args;

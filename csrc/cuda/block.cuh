@@ -46,8 +46,6 @@ void launch(Queue stream, Grid grid, const Kernel& kernel) {
   enqueue(block_kernel<Teams, Kernel>, {grid.blocks, Teams * kTeamLanes, bytes}, stream, kernel);
 }
 
-inline void prepare_output(void*, int64_t, Queue) {}
-
 TRUSTGTN_INLINE int team() { return threadIdx.x / kTeamLanes; }
 TRUSTGTN_INLINE int team_lane() { return threadIdx.x % kTeamLanes; }
 TRUSTGTN_INLINE bool is_leader() { return team_lane() == 0; }

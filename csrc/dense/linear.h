@@ -177,7 +177,6 @@ struct Linear : LinearStages<In, T> {
 inline void linear(const LinearArgs& a, Queue queue) {
   const Tiling tiling = Tiling::choose(a.shape, false, queue);
   with_form(a, tiling, [&]<Form F, class In, class T> {
-    prepare_output(a.out, a.shape.rows * a.shape.outputs * sizeof(T), queue);
     launch<kProductTeams>(queue, {tiling.parts, tiling.scratch}, Linear<F, In, T>{{a, tiling}});
   });
 }

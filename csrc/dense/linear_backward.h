@@ -255,9 +255,6 @@ inline void linear_backward(const LinearBackwardArgs& g, Queue queue) {
   const Tiling tiling = Tiling::choose(s, true, queue);
   const Slot slot = Slot::of(s);
   with_form(a, tiling, [&]<Form F, class In, class T> {
-    prepare_output(g.d_x, s.rows * s.inputs * sizeof(In), queue);
-    prepare_output(g.d_y, s.rows * s.inputs * sizeof(In), queue);
-    prepare_output(g.d_ends, s.rows * s.outputs * sizeof(T), queue);
     launch<kProductTeams>(queue, {tiling.parts * tiling.slices, tiling.scratch},
                           LinearBackward<F, In, T>{{a, tiling}, g, slot});
   });

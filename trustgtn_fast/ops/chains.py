@@ -9,6 +9,7 @@ from trustgtn_fast.ops import backends
 from trustgtn_fast.ops.checks import INDEX_DTYPES, check_range, check_tensor
 from trustgtn_fast.ops.graph import check_edges
 from trustgtn_fast.ops.library import define
+from trustgtn_fast.ops.recycling import new_rows
 
 
 class Chains(NamedTuple):
@@ -131,11 +132,11 @@ def _empty_features(*arguments: Any) -> Tensor:
 
 
 def _features(*arguments: Any) -> Tensor:
-    out = _empty_features(*arguments)
     *tensors, relations = arguments
     names = "offsets", "neighbor", "steps", "node_weight", "source", "target"
     buffers = {name: tensor.contiguous() for name, tensor in zip(names, tensors, strict=True)}
     offsets, *_, u, v = buffers.values()
+    out = new_rows(u, len(u), num_features(relations), dtype=torch.float32)
     nodes, threads = len(offsets) - 1, torch.get_num_threads()
     u_size, v_size = (offsets[1:].index_select(0, n) - offsets.index_select(0, n) for n in (u, v))
     order = torch.where(u_size <= v_size, v, u).int().argsort()

@@ -1,51 +1,62 @@
-"""Reuse of large CPU buffers from one training step to the next.
+"""Memory for the CPU kernels' large results, which is used again once its tensor is gone.
 
-malloc hands such a buffer back to the system, which must then zero its pages again: a seventh of a
-step on a large graph. A GPU needs none of this, as PyTorch caches its memory.
+malloc hands such memory back to the system, which must then map and zero it for the next call.
+That can take as long as the kernel. A GPU needs none of this, as PyTorch caches its memory.
+
+Finalizers run on any thread and in the middle of anything, so there is no lock: each change to
+the idle blocks is one atomic call.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+import mmap
+import weakref
+from contextlib import suppress
 
 import torch
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 
-LEAST_BYTES = 2**20
+LEAST_BYTES = 2**19
+FIRM_BYTES = 2**25  # of idle blocks of one size; the system may take back any further ones
+MADV_FREE, MADV_HUGEPAGE = 8, 14  # Linux's; a Python built on old headers lacks the names
 
-_active: ContextVar["Recycler | None"] = ContextVar("recycler", default=None)
-
-
-class Recycler:
-    """Keeps the buffers that `new_rows` gave out while it was active, for as long as it lives."""
-
-    def __init__(self) -> None:
-        self.storages: dict[int, list[UntypedStorage]] = defaultdict(list)  # by size
-
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        token = _active.set(self)
-        try:
-            yield
-        finally:
-            _active.reset(token)
-
-    def take(self, size: int) -> UntypedStorage:
-        """The idle one that was taken last, since it may still be in the cache."""
-        storages = self.storages[size]
-        idle = (i for i, s in enumerate(storages) if torch._C._storage_Use_Count(s._cdata) == 1)
-        place = next(idle, None)
-        storage = UntypedStorage(size, device="cpu") if place is None else storages.pop(place)
-        storages.insert(0, storage)
-        return storage
+_idle: dict[int, list[mmap.mmap]] = {}  # by size
 
 
 def new_rows(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
     """`like.new_empty`, for a kernel's large result."""
-    dtype, recycler = dtype or like.dtype, _active.get()
-    if recycler is None or not like.is_cpu or math.prod(shape) * dtype.itemsize < LEAST_BYTES:
+    dtype = dtype or like.dtype
+    if not like.is_cpu or (size := math.prod(shape) * dtype.itemsize) < LEAST_BYTES:
         return like.new_empty(shape, dtype=dtype)
-    storage = recycler.take(math.prod(shape) * dtype.itemsize)
-    return like.new_empty(0, dtype=dtype).set_(storage).resize_(shape)
+    block = _take(size)
+    lease = memoryview(block)[:size]  # which lives exactly as long as torch uses the memory
+    weakref.finalize(lease, _give_back, block).atexit = False
+    return torch.frombuffer(lease, dtype=dtype).resize_(shape)  # unlike `view`, this makes no view
+
+
+def empty_cache() -> None:
+    """Returns to the system the memory that the CPU kernels keep for their next results."""
+    _idle.clear()
+
+
+def _take(size: int) -> mmap.mmap:
+    """The block that was given back last, since it may still be in the cache."""
+    step = 1 << (size.bit_length() - 2)  # two sizes an octave, so that similar graphs share blocks
+    rounded = -(-size // step) * step
+    try:
+        return _idle[rounded].pop()
+    except LookupError:
+        block = mmap.mmap(-1, rounded, mmap.MAP_PRIVATE)
+        _advise(block, MADV_HUGEPAGE, size)  # no further, so that the rest is never mapped
+        return block
+
+
+def _give_back(block: mmap.mmap) -> None:
+    blocks = _idle.setdefault(len(block), [])
+    if len(block) * (len(blocks) + 1) > FIRM_BYTES:
+        _advise(block, MADV_FREE, len(block))
+    blocks.append(block)
+
+
+def _advise(block: mmap.mmap, advice: int, size: int) -> None:
+    with suppress(OSError):  # a kernel may be built without it
+        block.madvise(advice, 0, size)
