@@ -32,13 +32,22 @@ struct Columns {
     return {load<W>(re + k * W), load<W>(im + k * W)};
   }
 
-  TRUSTGTN_INLINE void set(int k, Complex<W> z) const {
-    store(re + k * W, z.re);
-    store(im + k * W, z.im);
+  template <int K>
+  TRUSTGTN_INLINE void set(const Complex<W> (&z)[K]) const {
+    for (int k = 0; k < K; ++k) store(re + k * W, z[k].re), store(im + k * W, z[k].im);
+  }
+
+  // The same past the caches. Both parts must be whole cache lines.
+  template <int K>
+  TRUSTGTN_INLINE void stream(const Complex<W> (&z)[K]) const {
+    T parts[2][K * W];
+    for (int k = 0; k < K; ++k) store(parts[0] + k * W, z[k].re), store(parts[1] + k * W, z[k].im);
+    stream_lines(re, parts[0]);
+    stream_lines(im, parts[1]);
   }
 
   TRUSTGTN_INLINE void prefetch(int vectors) const {
-    for (int d = 0; d < vectors * W; d += 64 / sizeof(T)) {
+    for (int d = 0; d < vectors * W; d += kLine / sizeof(T)) {
       __builtin_prefetch(re + d);
       __builtin_prefetch(im + d);
     }

@@ -98,6 +98,28 @@ TRUSTGTN_INLINE void store(T* to, V v) {
   }
 }
 
+constexpr int kLine = 64;  // bytes
+
+// Whether N numbers fill whole cache lines, which can be written without entering the caches.
+template <class T, int N>
+constexpr bool kCanStream = kLanes >= 8 && N * sizeof(T) % kLine == 0;
+
+template <class T, int N>
+TRUSTGTN_INLINE void stream_lines(T* to, const T (&from)[N]) {
+  using V = Vec<kLanes>;
+  if constexpr (kCanStream<T, N>)
+    for (int n = 0; n < N; n += sizeof(V) / sizeof(T)) {
+      V v;
+      std::memcpy(&v, from + n, sizeof v);
+      asm volatile("vmovntps %1, %0" : "=m"(*reinterpret_cast<V*>(to + n)) : "v"(v));
+    }
+}
+
+// Only after this may other threads read what was streamed.
+TRUSTGTN_INLINE void finish_streams() {
+  if constexpr (kLanes >= 8) asm volatile("sfence" ::: "memory");
+}
+
 template <class V>
 TRUSTGTN_INLINE void add_to(float* to, V v) {
   store(to, load<kWidth<V>>(to) + v);

@@ -13,6 +13,10 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
+// An output of this size outgrows the caches, so it is written past them. That spares reading its
+// lines first, and leaves the caches to the gathered rows.
+constexpr uint64_t kStreamedBytes = 32 << 20;
+
 // Where the backward adds up gradients. The tables for the relations are one part's own.
 struct PartSums {
   float *weight, *gate, *phase;
@@ -30,7 +34,9 @@ class Walk {
         c(c),
         at(at),
         half(a.width / 2),
-        stride(a.channels * a.width) {}
+        stride(a.channels * a.width),
+        streams(kCanStream<T, K * W> && a.side.num_chunks * stride * sizeof(T) >= kStreamedBytes &&
+                (reinterpret_cast<uintptr_t>(a.out) | half * sizeof(T)) % kLine == 0) {}
 
   TRUSTGTN_APART void sum_chunks() {
     for (int n = 0; n < kAhead; ++n)
@@ -39,7 +45,7 @@ class Walk {
     for (int64_t i = 0, n = 0; i < edges.num_chunks; ++i) {
       const Chunk chunk = edges.chunks[i];
       for (int g = 0; g < G; ++g) {
-        tile<T>(a.out, chunk.row + 1, g).prefetch(K);
+        if (!streams) tile<T>(a.out, chunk.row + 1, g).prefetch(K);
         if (Backward) tile<const T>(a.x, chunk.row + 1, g).prefetch(K);
         const Vec<W> zero = in_register(Vec<W>{});
         for (int k = 0; k < K; ++k) totals[g][k] = {zero, zero};
@@ -52,10 +58,12 @@ class Walk {
         if (Backward) d_row_score += add_weight_gradients(first, n);
       }
       for (int g = 0; g < G; ++g)
-        if (chunk.slot < 0)
-          write(tile<T>(a.out, chunk.row, g), totals[g]);
+        if (chunk.slot >= 0)
+          tile<float>(a.slots, chunk.slot, g).set(totals[g]);
+        else if (streams)
+          tile<T>(a.out, chunk.row, g).stream(totals[g]);
         else
-          write(tile<float>(a.slots, chunk.slot, g), totals[g]);
+          tile<T>(a.out, chunk.row, g).set(totals[g]);
       if (Backward && a.gate_weight) {
         float* const to = destination(sums.row_score, chunk, a.channels) + c;
         store(to, at ? load_numbers<G>(to) + d_row_score : d_row_score);
@@ -69,11 +77,6 @@ class Walk {
   template <class Number, class Table>
   TRUSTGTN_INLINE Columns<W, Number> tile(Table* table, int64_t row, int g) const {
     return {static_cast<Number*>(table) + row * stride + (c + g) * a.width + at, half};
-  }
-
-  template <class Number>
-  static TRUSTGTN_INLINE void write(Columns<W, Number> to, const Tile& tile) {
-    for (int k = 0; k < K; ++k) to.set(k, tile[k]);
   }
 
   // Adds the run that starts at edge n to a channel's total, and returns its end.
@@ -165,6 +168,7 @@ class Walk {
   const PartSums sums;
   const EdgeList& edges;
   const int64_t c, at, half, stride;
+  const bool streams;
   Tile totals[G], rotated_x;
   Vec<W> d_weights[Backward ? kBlock : 1][G];  // of a run's edges; their lanes are not yet summed
 };
@@ -185,6 +189,7 @@ void walk_chunks(const SpmmArgs& a, const PartSums& sums, const Chunk* first, co
       });
     });
   }
+  finish_streams();
 }
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

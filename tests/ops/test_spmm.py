@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from tests.ops.samples import assert_same_bits, fused, sample, two_stars
+from tests.ops.samples import assert_close, assert_same_bits, fused, sample, two_stars
 from trustgtn_fast import RelationGraph, relation_spmm
 from trustgtn_fast.ops import backends, plan
 
@@ -60,6 +60,23 @@ def test_rows_cut_into_chunks(backend, device, dtype, monkeypatch):
 def test_instruction_sets(instruction_set, dtype, width, extras):
     parts = dict.fromkeys(["gate", "rotation", "weighted", "hidden"], extras)
     sample("cpu", (3000, 30), edges=20_000, width=width, dtype=dtype, **parts).check("cpu")
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(DTYPES[0], 224), (DTYPES[0], 200), (DTYPES[1], 448)])
+def test_results_that_outgrow_the_caches(dtype, width):
+    """Those of 32 MiB are written past them, where the rows are whole cache lines."""
+    case = sample("cpu", (400, 400), edge_index=two_stars(600, 400), width=width, dtype=dtype)
+    expected, graph, more = case.run("cpu"), case.graph, 21_000
+    case.graph = RelationGraph(graph.edge_index, graph.edge_type, 400 + more, 3, graph.edge_weight)
+
+    def padded(name, t):
+        by_node = name in ("out", "x") or name.endswith("score")
+        return torch.cat([t, t.new_zeros(more, *t.shape[1:])]) if by_node else t
+
+    case.tensors = {name: padded(name, t) for name, t in case.tensors.items()}
+    case.grad = padded("out", case.grad)
+    assert case.grad.nbytes > 2**25
+    assert_close(case.run("cpu"), {name: padded(name, t) for name, t in expected.items()})
 
 
 @pytest.mark.parametrize("threads", [1, 3, 70])
