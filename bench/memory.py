@@ -68,7 +68,8 @@ def measure(case: Case, contender: str, device: str) -> tuple[int, int]:
     """The peak bytes of one run: above the idle process, and of the whole process.
 
     The idle process holds the inputs and the prepared graph, and has run once, so that neither
-    compiling nor loading code counts. The run's outputs do. On a GPU these are torch's tensors.
+    compiling nor loading code counts. The run's outputs do, and so do a tape's buffers, since it
+    records the second run. On a GPU these are torch's tensors.
     """
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()

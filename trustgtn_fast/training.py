@@ -12,11 +12,12 @@ from trustgtn_fast.errors import InputError
 from trustgtn_fast.nn import TrustGraph, TrustGTN, View
 from trustgtn_fast.ops import backends, dense
 from trustgtn_fast.ops.dense import Pairs
-from trustgtn_fast.replay import Replay
+from trustgtn_fast.replay import Replay, TapeReplay
 
 WARM_UP_STEPS = 10
 MAX_TARGETS = 2**18  # pairs scored in one step
 MAX_FEATURES = 2**25  # numbers of pair features held at once: 128 MiB
+TAPED_BYTES, TAPED_RATINGS = 2**26, 2**18  # beyond these a tape costs memory and saves little
 
 Batch = tuple[View, Pairs, Tensor | None, Tensor]  # the network's arguments, and levels
 
@@ -26,14 +27,19 @@ def batch_limit(network: TrustGTN) -> int:
     return min(MAX_TARGETS, MAX_FEATURES // max(1, len(network.head.pairs)))
 
 
-def check_memory(config: Config, users: int) -> None:
-    """Refuses a model that cannot fit, since Linux would end the process without a word."""
+def least_bytes(config: Config, users: int) -> int:
+    """What a step holds for its users, at the least."""
     features = config.layers * (config.hops + 1) * config.channels * config.width
     learnable = 3 * config.node_dim * (config.node_features == "learnable")  # with Adam's state
-    least = users * (
+    return users * (
         4 * learnable
         + (4 if config.precision == "float32" else 2) * (features + 2 * config.head_width)
     )
+
+
+def check_memory(config: Config, users: int) -> None:
+    """Refuses a model that cannot fit, since Linux would end the process without a word."""
+    least = least_bytes(config, users)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if least > memory:
         raise InputError(
@@ -92,19 +98,26 @@ def _draw(start: Tensor, length: Tensor) -> Tensor:
 
 
 class Trainer:
-    """Optimiser steps on one graph. On a GPU the whole step is replayed as a CUDA graph."""
+    """Optimiser steps on one graph. They are replayed: all on a GPU, small ones on the CPU."""
 
     def __init__(self, network: TrustGTN, graph: TrustGraph) -> None:
         self.network, self.config, self.device = network, graph.config, graph.device
         self.batches = Batches(graph, network)
         self.parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
         self.optimizer = self.new_optimizer(network.backend)
-        uses_host = (
-            self.config.pair_features
-            and self.batches.features is None
-            and not graph.chains.offsets.is_cuda
-        )
-        self.replay = Replay(self.device) if self.device.type == "cuda" and not uses_host else None
+        self.replay = self._new_replay(graph)
+
+    def _new_replay(self, graph: TrustGraph) -> Replay | TapeReplay | None:
+        config = self.config
+        per_batch = config.pair_features and self.batches.features is None
+        if per_batch and not graph.chains.offsets.is_cuda:  # the host's work, and most of a step
+            return None
+        if self.device.type == "cuda":
+            return Replay(self.device)
+        small = least_bytes(config, graph.num_users) <= TAPED_BYTES
+        small &= len(graph.level) <= TAPED_RATINGS
+        fused = backends.choose(self.network.backend, self.device) == "cpu"
+        return TapeReplay() if small and fused else None
 
     def new_optimizer(self, backend: str) -> dense.Adam:
         settings = self.config.learning_rate, self.config.weight_decay

@@ -110,7 +110,8 @@ class TrustGTN(nn.Module):
             out = layer.convolve(view.graph, z)
             z = z + out if self.config.residual and depth else out
         if self.shortcut is not None:
-            z = (z + h).add_(dense.linear(inputs, self.shortcut, self.backend, elu=True))
+            z = z.add_(h) if len(self.layers) > 1 else z + h  # only a sum may be overwritten
+            z.add_(dense.linear(inputs, self.shortcut, self.backend, elu=True))
         return z
 
     def forward(

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from trustgtn_fast.ops.tape import recording
+
 # `torch.library.custom_op` costs more per call than the kernels take on a small graph.
 LIBRARY = torch.library.Library("trustgtn_fast", "DEF")
 
@@ -22,7 +24,7 @@ def is_traced(x: torch.Tensor) -> bool:
     if torch.compiler.is_compiling() or torch._C._is_tracing():
         return True
     plain = type(x) in (torch.Tensor, torch.nn.Parameter)
-    return not plain or torch._C._len_torch_dispatch_stack() > 0
+    return not plain or torch._C._len_torch_dispatch_stack() > (recording() is not None)
 
 
 def refuse_second_derivative(name: str) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Gradients, Operands, native
 from trustgtn_fast.ops.plan import Plan
+from trustgtn_fast.ops.tape import recording
 
 import _trustgtn_cpu  # isort: skip
 
@@ -24,7 +25,10 @@ def status() -> str:
 
 
 def launch(device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any:
-    return getattr(_kernels(), kernel)(torch.get_num_threads(), **arguments)
+    call = partial(getattr(_kernels(), kernel), torch.get_num_threads(), **arguments)
+    if tape := recording():
+        tape.calls.append(call)
+    return call()
 
 
 def _kernels() -> Any:
