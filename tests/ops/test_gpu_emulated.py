@@ -64,7 +64,8 @@ def build_extension(folder):
     ]
     assert {job.wait() for job in jobs} == {0}
     subprocess.run([*command, "-shared", *folder.glob("*.o"), "-ocuda.so"], cwd=folder, check=True)
-    return load(importlib.util.spec_from_file_location("_trustgtn_cuda", folder / "cuda.so"))
+    name = "emulated._trustgtn_cuda"  # under the real one's name, pybind11 would mix the two up
+    return load(importlib.util.spec_from_file_location(name, folder / "cuda.so"))
 
 
 @pytest.fixture(scope="module")
