@@ -26,7 +26,8 @@ template <int W, class T>
 struct Columns {
   T *re, *im;
 
-  TRUSTGTN_INLINE Columns(T* first, int64_t half) : re(opaque(first)), im(opaque(first + half)) {}
+  TRUSTGTN_INLINE Columns(T* first, int64_t half)
+      : re(opaque(first)), im(__builtin_constant_p(half) ? re + half : opaque(first + half)) {}
 
   TRUSTGTN_INLINE Complex<W> operator[](int k) const {
     return {load<W>(re + k * W), load<W>(im + k * W)};

@@ -24,7 +24,8 @@ struct PartSums {
 };
 
 // One walk over a list: K vectors of W complex numbers from column `at`, in G channels from c on.
-template <class T, bool Backward, int G, int W, int K>
+// Where that is the Whole row, the sizes are constants, which saves most of the address arithmetic.
+template <class T, bool Backward, int G, int W, int K, bool Whole>
 class Walk {
  public:
   Walk(const SpmmArgs& a, const PartSums& sums, const EdgeList& edges, int64_t c, int64_t at)
@@ -33,6 +34,7 @@ class Walk {
         edges(edges),
         c(c),
         at(at),
+        C(a.channels),
         half(a.width / 2),
         stride(a.channels * a.width),
         streams(kCanStream<T, K * W> && a.side.num_chunks * stride * sizeof(T) >= kStreamedBytes &&
@@ -65,7 +67,7 @@ class Walk {
         else
           tile<T>(a.out, chunk.row, g).set(totals[g]);
       if (Backward && a.gate_weight) {
-        float* const to = destination(sums.row_score, chunk, a.channels) + c;
+        float* const to = destination(sums.row_score, chunk, C) + c;
         store(to, at ? load_numbers<G>(to) + d_row_score : d_row_score);
       }
     }
@@ -76,12 +78,12 @@ class Walk {
 
   template <class Number, class Table>
   TRUSTGTN_INLINE Columns<W, Number> tile(Table* table, int64_t row, int g) const {
-    return {static_cast<Number*>(table) + row * stride + (c + g) * a.width + at, half};
+    return {static_cast<Number*>(table) + row * stride + (c + g) * 2 * half + at, half};
   }
 
   // Adds the run that starts at edge n to a channel's total, and returns its end.
   TRUSTGTN_INLINE int64_t add_run(int64_t row, int64_t n, int g) {
-    const int64_t r = edges.relation[n], item = r * a.channels + c + g;
+    const int64_t r = edges.relation[n], item = r * C + c + g;
     if constexpr (Backward) {
       const auto x = tile<const T>(a.x, row, g);
       if (a.rotation) {
@@ -144,7 +146,7 @@ class Walk {
   // Passes on the gradients of a run's weights. Returns their sum for the row's own score.
   TRUSTGTN_INLINE Numbers<G> add_weight_gradients(int64_t n, int64_t end) {
     const EdgeList& list = edges;
-    const int64_t C = a.channels, item = list.relation[n] * C + c;
+    const int64_t item = list.relation[n] * C + c;
     const bool gated = a.gate_weight;
     const Numbers<G> gate_weight = gated ? load_numbers<G>(a.gate_weight + item) : Numbers<G>{};
     float* const d_scores = gated ? a.d_score + list.chunks->first * C + c : nullptr;
@@ -167,7 +169,10 @@ class Walk {
   const SpmmArgs a;
   const PartSums sums;
   const EdgeList& edges;
-  const int64_t c, at, half, stride;
+  const KnownIf<Whole, 0> c, at;
+  const KnownIf<Whole, G> C;
+  const KnownIf<Whole, K * W> half;
+  const KnownIf<Whole, G * 2 * K * W> stride;
   const bool streams;
   Tile totals[G], rotated_x;
   Vec<W> d_weights[Backward ? kBlock : 1][G];  // of a run's edges; their lanes are not yet summed
@@ -185,7 +190,10 @@ void walk_chunks(const SpmmArgs& a, const PartSums& sums, const Chunk* first, co
     for_each_tile<kGroup, 1>(a.channels, [&]<int, int G>(int64_t c) {
       if (a.gate_weight) edges.compute_gates<G, Backward>(a, c, sizeof(T));
       for_each_tile<4>(a.width / 2, [&]<int W, int K>(int64_t at) {
-        Walk<T, Backward, G, W, K>(a, sums, edges, c, at).sum_chunks();
+        if (W == kLanes && a.channels == G && a.width == 2 * K * W)
+          Walk<T, Backward, G, W, K, W == kLanes>(a, sums, edges, c, at).sum_chunks();
+        else
+          Walk<T, Backward, G, W, K, false>(a, sums, edges, c, at).sum_chunks();
       });
     });
   }

@@ -62,11 +62,20 @@ def test_instruction_sets(instruction_set, dtype, width, extras):
     sample("cpu", (3000, 30), edges=20_000, width=width, dtype=dtype, **parts).check("cpu")
 
 
-@pytest.mark.parametrize(("dtype", "width"), [(DTYPES[0], 224), (DTYPES[0], 200), (DTYPES[1], 448)])
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize("width", [8, 16, 32, 64, 128])
+def test_rows_of_one_register_tile(instruction_set, channels, width):
+    shape = {"channels": channels, "width": width}
+    sample("cpu", edge_index=two_stars(600, 9), hidden=True, **shape).check("cpu")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width"), [(DTYPES[0], 64), (DTYPES[0], 224), (DTYPES[0], 200), (DTYPES[1], 448)]
+)
 def test_results_that_outgrow_the_caches(dtype, width):
     """Those of 32 MiB are written past them, where the rows are whole cache lines."""
     case = sample("cpu", (400, 400), edge_index=two_stars(600, 400), width=width, dtype=dtype)
-    expected, graph, more = case.run("cpu"), case.graph, 21_000
+    expected, graph, more = case.run("cpu"), case.graph, 2**25 // case.grad[0].nbytes
     case.graph = RelationGraph(graph.edge_index, graph.edge_type, 400 + more, 3, graph.edge_weight)
 
     def padded(name, t):
