@@ -13,7 +13,11 @@ struct Complex {
   TRUSTGTN_INLINE Complex operator*(Complex z) const {
     return {re * z.re - im * z.im, re * z.im + im * z.re};
   }
+  TRUSTGTN_INLINE Complex operator*(float w) const { return {w * re, w * im}; }
   TRUSTGTN_INLINE Complex conjugate() const { return {re, -im}; }
+
+  // The two terms of a dot product.
+  TRUSTGTN_INLINE Complex by_parts(Complex z) const { return {re * z.re, im * z.im}; }
 
   // *this + a * b, in four fused steps.
   TRUSTGTN_INLINE Complex plus_product(Complex a, Complex b) const {
@@ -31,6 +35,12 @@ struct Columns {
 
   TRUSTGTN_INLINE Complex<W> operator[](int k) const {
     return {load<W>(re + k * W), load<W>(im + k * W)};
+  }
+
+  // For numbers that are used twice.
+  TRUSTGTN_INLINE Complex<W> held(int k) const {
+    const Complex<W> z = (*this)[k];
+    return {in_register(z.re), in_register(z.im)};
   }
 
   template <int K>

@@ -55,8 +55,13 @@ class Walk {
       Numbers<G> d_row_score{};
       while (n < edges.chunk_end[i]) {
         const int64_t first = n;
+        if (Backward && a.rotation && edges.ends_run[n]) {
+          for (int g = 0; g < G; ++g) add_lone_edge(chunk.row, first, g);
+          ++n;
+        } else {
 #pragma GCC unroll 2
-        for (int g = 0; g < G; ++g) n = add_run(chunk.row, first, g);
+          for (int g = 0; g < G; ++g) n = add_run(chunk.row, first, g);
+        }
         if (Backward) d_row_score += add_weight_gradients(first, n);
       }
       for (int g = 0; g < G; ++g)
@@ -81,6 +86,19 @@ class Walk {
     return {static_cast<Number*>(table) + row * stride + (c + g) * 2 * half + at, half};
   }
 
+  // A relation's weights in one channel, which give those of its edges.
+  struct Weights {
+    float relation, gate;
+
+    TRUSTGTN_INLINE float operator()(const EdgeList& list, int64_t n, int g) const {
+      return relation * list.base[n] + gate * list.gate[n * G + g];
+    }
+  };
+
+  TRUSTGTN_INLINE Weights weights_of(int64_t item) const {
+    return {a.relation_weight[item], a.gate_weight ? a.gate_weight[item] : 0};
+  }
+
   // Adds the run that starts at edge n to a channel's total, and returns its end.
   TRUSTGTN_INLINE int64_t add_run(int64_t row, int64_t n, int g) {
     const int64_t r = edges.relation[n], item = r * C + c + g;
@@ -88,14 +106,14 @@ class Walk {
       const auto x = tile<const T>(a.x, row, g);
       if (a.rotation) {
         const auto rotation = tile<const float>(a.rotation, r, g);
-        for (int k = 0; k < K; ++k) rotated_x[k] = x[k] * rotation[k];
+        for (int k = 0; k < K; ++k) rotated_x[k] = x.held(k) * rotation.held(k);
       } else {
         for (int k = 0; k < K; ++k) rotated_x[k] = x[k];
       }
     }
 
     Tile run{};
-    n = sum_run(run, n, g, a.relation_weight[item], a.gate_weight ? a.gate_weight[item] : 0);
+    n = sum_run(run, n, g, weights_of(item));
 
     Tile& total = totals[g];
     if (!a.rotation) {
@@ -103,19 +121,44 @@ class Walk {
       return n;
     }
     const auto rotation = tile<const float>(a.rotation, r, g);
-    for (int k = 0; k < K; ++k)
-      total[k] = total[k].plus_product(run[k], Backward ? rotation[k].conjugate() : rotation[k]);
+    for (int k = 0; k < K; ++k) {
+      const Complex<W> turn = rotation.held(k);
+      total[k] = total[k].plus_product(run[k], Backward ? turn.conjugate() : turn);
+    }
     if constexpr (Backward) {
       float* const d_phase = opaque(sums.phase + item * half + at);
-      for (int k = 0; k < K; ++k)
-        add_to(d_phase + k * W, run[k].im * rotated_x[k].re - run[k].re * rotated_x[k].im);
+      for (int k = 0; k < K; ++k) add_angle(d_phase + k * W, run[k], rotated_x[k]);
     }
     return n;
   }
 
+  // Half of a trust graph's runs have one edge. Its gradient is rotated back first, so that x need
+  // not be rotated too.
+  TRUSTGTN_INLINE void add_lone_edge(int64_t row, int64_t n, int g) {
+    const int64_t r = edges.relation[n], item = r * C + c + g;
+    tile<const T>(a.gathered, edges.neighbor[n + kAhead], g).prefetch(K);
+    const auto from = tile<const T>(a.gathered, edges.neighbor[n], g);
+    const auto x = tile<const T>(a.x, row, g);
+    const auto rotation = tile<const float>(a.rotation, r, g);
+    const float w = weights_of(item)(edges, n, g);
+    float* const d_phase = opaque(sums.phase + item * half + at);
+    Complex<W> dot{};
+    for (int k = 0; k < K; ++k) {
+      const Complex<W> z = from.held(k) * rotation.held(k).conjugate(), own = x.held(k);
+      totals[g][k] = totals[g][k] + z * w;
+      dot = dot + z.by_parts(own);
+      add_angle(d_phase + k * W, z * w, own);
+    }
+    d_weights[0][g] = dot.re + dot.im;
+  }
+
+  // Adds the gradient of z's angle, given that of z.
+  static TRUSTGTN_INLINE void add_angle(float* to, Complex<W> grad, Complex<W> z) {
+    store(to, load<W>(to) + grad.im * z.re - grad.re * z.im);
+  }
+
   // The innermost loop. The sums take half of AVX2's registers, so rotated_x stays in memory.
-  TRUSTGTN_INLINE int64_t sum_run(Tile& run, int64_t n, int g, float relation_weight,
-                                  float gate_weight) {
+  TRUSTGTN_INLINE int64_t sum_run(Tile& run, int64_t n, int g, Weights weight) {
     const T* const gathered = tile<const T>(a.gathered, 0, g).re;
     const auto neighbor = [gathered, &list = edges, stride = stride, half = half](int64_t e) {
       return Columns<W, const T>(gathered + list.neighbor[e] * stride, half);
@@ -126,16 +169,12 @@ class Walk {
       if (Backward) forget_memory();
       neighbor(n + kAhead).prefetch(K);
       const auto from = neighbor(n);
-      const float w = relation_weight * list.base[n] + gate_weight * list.gate[n * G + g];
+      const float w = weight(list, n, g);
       Complex<W> dot;
       for (int k = 0; k < K; ++k) {
-        Complex<W> z = from[k];
-        if constexpr (Backward) {
-          z = {in_register(z.re), in_register(z.im)};
-          const Complex<W> term{z.re * rotated_x[k].re, z.im * rotated_x[k].im};
-          dot = k ? dot + term : term;
-        }
-        run[k] = run[k] + Complex<W>{w * z.re, w * z.im};
+        const Complex<W> z = Backward ? from.held(k) : from[k];
+        if (Backward) dot = k ? dot + z.by_parts(rotated_x[k]) : z.by_parts(rotated_x[k]);
+        run[k] = run[k] + z * w;
       }
       if constexpr (Backward) *d_weight = dot.re + dot.im, d_weight += G;
     } while (!list.ends_run[n++]);
