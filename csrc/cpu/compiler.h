@@ -36,7 +36,4 @@ TRUSTGTN_INLINE V in_register(V v) {
   return v;
 }
 
-// What is in memory is read from there again, and takes up no register meanwhile.
-TRUSTGTN_INLINE void forget_memory() { asm volatile("" ::: "memory"); }
-
 }  // namespace trustgtn::TRUSTGTN_TARGET

@@ -9,9 +9,9 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-constexpr int kBlock = 512;  // edges; at least the longest chunk of a plan
-constexpr int kAhead = 12;   // edges between a prefetch and its use
-constexpr int kGroup = 2;    // channels whose gates lie side by side
+constexpr int kBlock = 512;     // edges; at least the longest chunk of a plan
+constexpr int kMostAhead = 24;  // edges between a prefetch and its use
+constexpr int kGroup = 2;       // channels whose gates lie side by side
 
 struct EdgeList {
   // Past `size` the lists hold earlier blocks' entries. They are valid indices, so a last partial
@@ -50,16 +50,13 @@ struct EdgeList {
   // decay = e^-|s|, a gate is the decay itself for s > 0, and else e^(1 - decay). Each stage is a
   // loop of its own, short enough for iterations to overlap.
   //
-  // The exponentials leave the memory idle. So they fetch the next block's part of the plan, and
-  // the start of each neighbor's features, whose address then waits in the TLB.
+  // The exponentials leave the memory idle. So they fetch the next block's part of the plan.
   template <int G, bool Slopes>
-  TRUSTGTN_APART void compute_gates(const SpmmArgs& a, int64_t c, int64_t number_bytes) {
+  TRUSTGTN_APART void compute_gates(const SpmmArgs& a, int64_t c) {
     using V = Vec<kLanes>;
     constexpr int kEdges = kLanes / G;
     const Side side = a.side;
     const int64_t edges = size, C = a.channels, next = chunks->first + span;
-    const int64_t channel_bytes = a.width * number_bytes, row_bytes = C * channel_bytes;
-    const char* const features = static_cast<const char*>(a.gathered) + c * channel_bytes;
 
     add_scores<G>(a.row_score + c, a.neighbor_score + c, C);
     for (int64_t n = 0; n < edges; n += kEdges) {
@@ -67,12 +64,10 @@ struct EdgeList {
       __builtin_prefetch(side.relation + next + n);
       if (side.weight) __builtin_prefetch(side.weight + next + n);
       if (side.scale) __builtin_prefetch(side.scale + next + n);
-      touch<kEdges / 2>(features, row_bytes, n / 2);
       const V score = load<kLanes>(gate + n * G);
       store(slope + n * G, Exponential(score > 0 ? -score : score).value());
     }
     for (int64_t n = 0; n < edges; n += kEdges) {
-      touch<kEdges / 2>(features, row_bytes, (edges + n) / 2);
       const auto positive = load<kLanes>(gate + n * G) > 0;
       const V decay = load<kLanes>(slope + n * G);
       const V value = (positive ? decay : exponential_up_to_1(1 - decay)) * stretch<G>(scale + n);
@@ -115,11 +110,6 @@ struct EdgeList {
     }
     for (int64_t n = 0, edges = size; n < edges; n += kEdges)
       add_to(gate + n * G, gather<G>(other, neighbor + n, channels));
-  }
-
-  template <int Count>
-  TRUSTGTN_INLINE void touch(const char* features, int64_t row_bytes, int64_t n) const {
-    for (int k = 0; k < Count; ++k) __builtin_prefetch(features + neighbor[n + k] * row_bytes);
   }
 };
 

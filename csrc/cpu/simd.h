@@ -15,11 +15,11 @@
 namespace trustgtn::TRUSTGTN_TARGET {
 
 #if defined(__AVX512F__)
-constexpr int kLanes = 16;
+constexpr int kLanes = 16, kRegisters = 32;
 #elif defined(__AVX2__)
-constexpr int kLanes = 8;
+constexpr int kLanes = 8, kRegisters = 16;
 #else
-constexpr int kLanes = 4;
+constexpr int kLanes = 4, kRegisters = 16;
 #endif
 
 template <class T, int W>
@@ -46,6 +46,8 @@ TRUSTGTN_INLINE To bit_cast(From from) {
   return __builtin_bit_cast(To, from);
 }
 
+constexpr uint16_t kAllLanes = 0xffff;  // GCC 12 warns of its own intrinsics that take no mask
+
 // W numbers of any element type, as float32.
 template <int W, class T>
 TRUSTGTN_INLINE Vec<W> load(const T* from) {
@@ -57,6 +59,10 @@ TRUSTGTN_INLINE Vec<W> load(const T* from) {
 #ifdef __F16C__
   } else if constexpr (std::is_same_v<T, Float16> && W == 8) {
     return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#endif
+#ifdef __AVX512F__
+  } else if constexpr (std::is_same_v<T, Float16> && W == 16) {
+    return _mm512_maskz_cvtph_ps(kAllLanes, _mm256_loadu_epi16(from));
 #endif
   } else {
     BitsOf<V> bits;
@@ -77,6 +83,10 @@ TRUSTGTN_INLINE void store(T* to, V v) {
 #ifdef __F16C__
   } else if constexpr (std::is_same_v<T, Float16> && kWidth<V> == 8) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#endif
+#ifdef __AVX512F__
+  } else if constexpr (std::is_same_v<T, Float16> && kWidth<V> == 16) {
+    _mm256_storeu_epi16(to, _mm512_maskz_cvtps_ph(kAllLanes, v, _MM_FROUND_TO_NEAREST_INT));
 #endif
   } else {
     using Bits = BitsOf<V>;
@@ -125,21 +135,29 @@ TRUSTGTN_INLINE void add_to(float* to, V v) {
   store(to, load<kWidth<V>>(to) + v);
 }
 
+// Adds a vector's halves until W lanes are left.
+template <int W, class V>
+TRUSTGTN_INLINE Vec<W> fold(V v) {
+  if constexpr (kWidth<V> == W) {
+    return v;
+  } else if constexpr (kWidth<V> == 4) {  // no register is narrower
+    v += __builtin_shufflevector(v, v, 2, 3, 2, 3);
+    return fold<W>(__builtin_shufflevector(v, v, 0, 1));
+  } else {
+    return [&]<int... K>(std::integer_sequence<int, K...>) {
+      return fold<W>(__builtin_shufflevector(v, v, K...) +
+                     __builtin_shufflevector(v, v, (K + sizeof...(K))...));
+    }(std::make_integer_sequence<int, kWidth<V> / 2>());
+  }
+}
+
 template <class V>
 TRUSTGTN_INLINE float sum_lanes(V v) {
   if constexpr (kWidth<V> == 1) {
     return v[0];
-  } else if constexpr (kWidth<V> == 2) {
-    return v[0] + v[1];
-  } else if constexpr (kWidth<V> == 4) {
-    v += __builtin_shufflevector(v, v, 2, 3, 2, 3);
-    return v[0] + v[1];
-  } else if constexpr (kWidth<V> == 8) {
-    return sum_lanes(__builtin_shufflevector(v, v, 0, 1, 2, 3) +
-                     __builtin_shufflevector(v, v, 4, 5, 6, 7));
   } else {
-    return sum_lanes(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7) +
-                     __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15));
+    const Vec<2> pair = fold<2>(v);
+    return pair[0] + pair[1];
   }
 }
 
@@ -154,6 +172,9 @@ TRUSTGTN_INLINE Numbers<W> load_numbers(const float* from) {
   return numbers;
 }
 
+TRUSTGTN_INLINE float lane(float number, int) { return number; }
+TRUSTGTN_INLINE float lane(Vec<2> numbers, int k) { return numbers[k]; }
+
 // The sum of the lanes of each of one or two vectors.
 template <int G, class V>
 TRUSTGTN_INLINE Numbers<G> sum_each(const V* v) {
@@ -161,17 +182,13 @@ TRUSTGTN_INLINE Numbers<G> sum_each(const V* v) {
     return sum_lanes(v[0]);
   } else if constexpr (kWidth<V> < 4) {
     return Vec<2>{sum_lanes(v[0]), sum_lanes(v[1])};
-  } else if constexpr (kWidth<V> == 4) {
-    V sum = __builtin_shufflevector(v[0], v[1], 0, 4, 1, 5) +
-            __builtin_shufflevector(v[0], v[1], 2, 6, 3, 7);
-    sum += __builtin_shufflevector(sum, sum, 2, 3, 2, 3);
-    return __builtin_shufflevector(sum, sum, 0, 1);
   } else {
-    constexpr int kHalf = kWidth<V> / 2;
-    const float* lanes = reinterpret_cast<const float*>(v);
-    const Vec<kHalf> halves[2] = {load<kHalf>(lanes) + load<kHalf>(lanes + kHalf),
-                                  load<kHalf>(lanes + 2 * kHalf) + load<kHalf>(lanes + 3 * kHalf)};
-    return sum_each<2>(halves);
+    // Interleaving within groups of four lanes is one instruction.
+    return [&]<int... K>(std::integer_sequence<int, K...>) {
+      constexpr auto low = [](int k) { return k / 4 * 4 + k % 4 / 2 + k % 2 * kWidth<V>; };
+      return fold<2>(__builtin_shufflevector(v[0], v[1], low(K)...) +
+                     __builtin_shufflevector(v[0], v[1], (low(K) + 2)...));
+    }(std::make_integer_sequence<int, kWidth<V>>());
   }
 }
 
