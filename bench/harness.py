@@ -27,7 +27,6 @@ def assert_equal(values: Sequence[Tensor], expected: Sequence[Tensor], tolerance
 class Harness:
     def __init__(self, device: str, large: bool) -> None:
         self.device, self.large = device, large
-        memory.keep_freed_blocks()
         self.budget = 1.5 if large else 0.5  # seconds of timed calls per contender
         self.results: list[Result] = []
         self._case: Case | None = None
@@ -36,6 +35,7 @@ class Harness:
     def measure(self, benchmark: BenchmarkFixture, case: Case, contender: str) -> Result:
         if case != self._case:
             self._case, self._values = case, {}
+        memory.keep_freed_blocks(of_any_size=contender not in contenders.OURS)
         memory.release(self.device)
         result = partial(Result, case.suite, case.name, case.title, case.num_edges(), contender)
         if not self._fits(case, contender):

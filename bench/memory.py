@@ -15,7 +15,7 @@ import torch
 from bench.cases.base import Case
 from trustgtn_fast import empty_cache
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from malloc.h
 
 
 def available(device: str) -> int:
@@ -37,15 +37,17 @@ def release(device: str) -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def keep_freed_blocks() -> None:
-    """Has malloc reuse blocks of up to 32 MiB, the most it can, for every contender alike.
+def keep_freed_blocks(of_any_size: bool) -> None:
+    """Has malloc reuse blocks of up to 32 MiB, or of any size, as our kernels do for their results.
 
     Left alone it reuses them or returns them to the system, depending on all that the process has
     freed before. Mapping them again can double a short call.
     """
     if measurable("cpu"):
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**30)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 2**25)
+        mallopt(M_MMAP_MAX, 0 if of_any_size else 2**16)  # the latter is its default
+        mallopt(M_TRIM_THRESHOLD, -1 if of_any_size else 2**30)
 
 
 def measurable(device: str) -> bool:
