@@ -14,6 +14,7 @@ from bench.timing import Watch, warm_up
 from trustgtn_fast.replay import Replay
 
 FITS = 0.75  # of the available memory: the estimates are rough
+FRAGMENTED = 4  # a heap that keeps all freed blocks can grow to this many times a call's need
 SLOW_SECONDS = 2.0  # a longer call is steady enough to be timed once
 
 
@@ -35,13 +36,14 @@ class Harness:
     def measure(self, benchmark: BenchmarkFixture, case: Case, contender: str) -> Result:
         if case != self._case:
             self._case, self._values = case, {}
-        memory.keep_freed_blocks(of_any_size=contender not in contenders.OURS)
         memory.release(self.device)
         result = partial(Result, case.suite, case.name, case.title, case.num_edges(), contender)
         if not self._fits(case, contender):
             self.results.append(result(need=case.need(contender)))
             return self.results[-1]
 
+        roomy = self._fits(case, contender, FRAGMENTED)
+        memory.keep_freed_blocks(of_any_size=roomy and contender not in contenders.OURS)
         benchmark.group = f"{case.suite}: {case.title}"
         seconds, disturbed = self._time(benchmark, case, contender)
         peak = total = None
@@ -52,10 +54,10 @@ class Harness:
         self.results.append(result(seconds, peak, total, disturbed=disturbed))
         return self.results[-1]
 
-    def _fits(self, case: Case, contender: str) -> bool:
+    def _fits(self, case: Case, contender: str, times: int = 1) -> bool:
         if not contenders.is_baseline(contender):
             return True
-        return case.need(contender) <= FITS * memory.available(self.device)
+        return times * case.need(contender) <= FITS * memory.available(self.device)
 
     def _time(self, benchmark: BenchmarkFixture, case: Case, contender: str) -> tuple[float, bool]:
         """The median, and whether other processes disturbed it."""
