@@ -48,15 +48,14 @@ class Walk {
       clear(totals);
       Numbers<G> d_row_score{};
       for (const int64_t end = edges.chunk_end[i]; n < end;) {
-        const int64_t first = n;
         RunWeights<G> weights(a, edges, n, C, c);
         if (Backward && a.rotation && edges.ends_run[n]) {
           add_lone_edge(totals, weights, chunk.row, n++);
         } else if constexpr (kTogether) {
-          n = add_run<0, G>(totals, weights, chunk.row, first);
+          n = add_run<0, G>(totals, weights, chunk.row, n);
         } else {
-          add_run<0, 1>(totals, weights, chunk.row, first);
-          n = add_run<1, 2>(totals, weights, chunk.row, first);
+          add_run<0, 1>(totals, weights, chunk.row, n);
+          n = add_run<1, 2>(totals, weights, chunk.row, n);
         }
         if (Backward) d_row_score += weights.finish(sums);
       }
@@ -116,6 +115,7 @@ class Walk {
   template <int From, int To>
   TRUSTGTN_INLINE int64_t sum_run(Tile* run, const Tile* rotated_x, RunWeights<G>& weights,
                                   int64_t n) {
+    // `neighbor` again, on copies that stay in registers: members are read anew after each store.
     const EdgeList& list = edges;
     const T* const gathered = tile<const T>(a.gathered, 0, From).re;
     const auto neighbor = [gathered, &list, stride = stride, half = half](int64_t e, int g) {
