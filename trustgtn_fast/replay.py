@@ -1,12 +1,10 @@
-"""Running a training step again without its Python: as a CUDA graph, or from a tape."""
+"""Running a training step again without its Python, as a CUDA graph."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-
-from trustgtn_fast.ops.tape import Tape
 
 
 class Replay:
@@ -53,24 +51,6 @@ class Replay:
                         old.copy_(new)
                 self.stream.wait_stream(self.beside)
             self.captures.append((graph, loss))
-
-
-class TapeReplay:
-    """The same on the CPU. The first step computes what is cached, and the second is recorded."""
-
-    def __init__(self) -> None:
-        self.calls, self.tape = 0, Tape()
-
-    def __call__(self, step: Callable[[Any], Tensor], draw: Callable[[], Any]) -> Tensor:
-        self.calls += 1
-        if self.calls == 2:
-            with self.tape:
-                self.loss = step(draw())
-        elif self.calls > 2 and self.tape.playable:
-            self.tape.play()
-        else:
-            return step(draw())
-        return self.loss.clone()
 
 
 def changed(old: Any, new: Any) -> Iterator[tuple[Tensor, Tensor]]:

@@ -12,12 +12,11 @@ from trustgtn_fast.errors import InputError
 from trustgtn_fast.nn import TrustGraph, TrustGTN, View
 from trustgtn_fast.ops import backends, dense
 from trustgtn_fast.ops.dense import Pairs
-from trustgtn_fast.replay import Replay, TapeReplay
+from trustgtn_fast.replay import Replay
 
 WARM_UP_STEPS = 10
 MAX_TARGETS = 2**18  # pairs scored in one step
 MAX_FEATURES = 2**25  # numbers of pair features held at once: 128 MiB
-TAPED_BYTES, TAPED_RATINGS = 2**26, 2**18  # beyond these a tape costs memory and saves little
 
 Batch = tuple[View, Pairs, Tensor | None, Tensor]  # the network's arguments, and levels
 
@@ -98,7 +97,7 @@ def _draw(start: Tensor, length: Tensor) -> Tensor:
 
 
 class Trainer:
-    """Optimiser steps on one graph. They are replayed: all on a GPU, small ones on the CPU."""
+    """Optimiser steps on one graph. On a GPU they are replayed."""
 
     def __init__(self, network: TrustGTN, graph: TrustGraph) -> None:
         self.network, self.config, self.device = network, graph.config, graph.device
@@ -107,17 +106,14 @@ class Trainer:
         self.optimizer = self.new_optimizer(network.backend)
         self.replay = self._new_replay(graph)
 
-    def _new_replay(self, graph: TrustGraph) -> Replay | TapeReplay | None:
+    def _new_replay(self, graph: TrustGraph) -> Replay | None:
         config = self.config
         per_batch = config.pair_features and self.batches.features is None
         if per_batch and not graph.chains.offsets.is_cuda:  # the host's work, and most of a step
             return None
         if self.device.type == "cuda":
             return Replay(self.device)
-        small = least_bytes(config, graph.num_users) <= TAPED_BYTES
-        small &= len(graph.level) <= TAPED_RATINGS
-        fused = backends.choose(self.network.backend, self.device) == "cpu"
-        return TapeReplay() if small and fused else None
+        return None
 
     def new_optimizer(self, backend: str) -> dense.Adam:
         settings = self.config.learning_rate, self.config.weight_decay
@@ -129,11 +125,10 @@ class Trainer:
         pairs: Pairs,
         features: Tensor | None,
         level: Tensor,
-        optimizer: dense.Adam | None = None,
     ) -> Tensor:
         narrow = self.config.precision == "bfloat16"
         with torch.autocast(self.device.type, torch.bfloat16, narrow, cache_enabled=False):
-            logits = self.network(view, pairs, features, optimizer)
+            logits = self.network(view, pairs, features)
             return dense.cross_entropy(logits, level, self.network.backend)
 
     def step(self) -> Tensor:
@@ -142,8 +137,10 @@ class Trainer:
         return self.replay(self._learn, self.batches)
 
     def _learn(self, batch: Batch) -> Tensor:
-        loss = self.loss(*batch, self.optimizer)
-        self.optimizer.step(torch.autograd.grad(loss, self.parameters, allow_unused=True))
+        self.optimizer.zero_grad()
+        loss = self.loss(*batch)
+        loss.backward()
+        self.optimizer.step()
         return loss.detach()
 
     def epochs(self) -> Iterator[Tensor]:

@@ -205,30 +205,12 @@ def test_adam_is_that_of_pytorch(kernels, decoupled):
     other = torch.optim.Adam(theirs, 0.01, weight_decay=0.1, decoupled_weight_decay=decoupled)
     assert optimizer.launch
     for _ in range(3):
-        gradients = [torch.randn_like(parameter) for parameter in ours]
-        optimizer.step(gradients)
-        for parameter, gradient in zip(theirs, gradients, strict=True):
-            parameter.grad = gradient.double()
+        for parameter, twin in zip(ours, theirs, strict=True):
+            parameter.grad = torch.randn_like(parameter)
+            twin.grad = parameter.grad.double()
+        optimizer.step()
         other.step()
     assert_close(dict(enumerate(ours)), dict(enumerate(theirs)), 1e-6)
-
-
-@pytest.mark.parametrize("width", [21, 516])
-def test_a_backward_that_steps_its_input(kernels, width):
-    layer = nn.Linear(width, 64, device=kernels.device)
-    start, grad = (torch.randn(kernels.rows, n, device=kernels.device) for n in (width, 64))
-    results = []
-    for early in False, True:
-        x = start.clone().requires_grad_()
-        optimizer = dense.Adam([x], 0.1, 0.01, False, kernels.backend)
-        for seed in range(2):
-            torch.manual_seed(seed)
-            out = dense.linear(x, layer, kernels.backend, True, 0.5, optimizer if early else None)
-            d_x, d_weight = torch.autograd.grad(out, [x, layer.weight], grad, allow_unused=True)
-            assert (d_x is None) == early
-            optimizer.step([d_x])
-        results.append({"change": x - start, "weight": d_weight})
-    assert_close(*results, 1e-4)
 
 
 def test_dropout_is_fair_seeded_and_the_same_in_the_backward(kernels):

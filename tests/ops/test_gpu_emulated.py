@@ -132,7 +132,6 @@ def test_optional_parts_by_relation(backend, device, part):
         ("phases", 76, 70),
         ("hop_weights", True, (3, 5, 70)),
         ("adam_is_that_of_pytorch", False),
-        ("a_backward_that_steps_its_input", 21),
         ("elu_is_accurate_everywhere",),
         ("slices_and_gradients_that_are_not_contiguous",),
     ],

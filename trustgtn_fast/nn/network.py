@@ -99,13 +99,11 @@ class TrustGTN(nn.Module):
         """Whether a user who was absent from training has an input."""
         return self.config.node_features == "statistics"
 
-    def encode(self, view: View, optimizer: dense.Adam | None = None) -> Tensor:
-        """Z, [N, D]. With an `optimizer`, the backward may step the learnable features itself."""
+    def encode(self, view: View) -> Tensor:
+        """Z, [N, D]."""
         inputs = cast(Tensor, self.embedding if view.inputs is None else view.inputs)
         dropout = self.config.input_dropout if self.training else 0.0
-        if view.inputs is not None or self.shortcut is not None:
-            optimizer = None
-        z = h = dense.linear(inputs, self.input, self.backend, True, dropout, optimizer)
+        z = h = dense.linear(inputs, self.input, self.backend, True, dropout)
         for depth, layer in enumerate(cast(Iterable[TrustGTNConv], self.layers)):
             out = layer.convolve(view.graph, z)
             z = z + out if self.config.residual and depth else out
@@ -114,7 +112,5 @@ class TrustGTN(nn.Module):
             z.add_(dense.linear(inputs, self.shortcut, self.backend, elu=True))
         return z
 
-    def forward(
-        self, view: View, pairs: Pairs, features: Tensor | None, optimizer: dense.Adam | None = None
-    ) -> Tensor:
-        return self.head(self.head.project(self.encode(view, optimizer)), pairs, features)
+    def forward(self, view: View, pairs: Pairs, features: Tensor | None) -> Tensor:
+        return self.head(self.head.project(self.encode(view)), pairs, features)

@@ -5,8 +5,6 @@ from typing import Any
 
 import torch
 
-from trustgtn_fast.ops.tape import recording
-
 # `torch.library.custom_op` costs more per call than the kernels take on a small graph.
 LIBRARY = torch.library.Library("trustgtn_fast", "DEF")
 
@@ -24,7 +22,7 @@ def is_traced(x: torch.Tensor) -> bool:
     if torch.compiler.is_compiling() or torch._C._is_tracing():
         return True
     plain = type(x) in (torch.Tensor, torch.nn.Parameter)
-    return not plain or torch._C._len_torch_dispatch_stack() > (recording() is not None)
+    return not plain or torch._C._len_torch_dispatch_stack() > 0
 
 
 def refuse_second_derivative(name: str) -> None:

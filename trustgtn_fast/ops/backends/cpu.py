@@ -9,7 +9,6 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Gradients, Operands, native
 from trustgtn_fast.ops.plan import Plan
-from trustgtn_fast.ops.tape import recording
 
 import _trustgtn_cpu  # isort: skip
 
@@ -25,10 +24,7 @@ def status() -> str:
 
 
 def launch(device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any:
-    call = partial(getattr(_kernels(), kernel), torch.get_num_threads(), **arguments)
-    if tape := recording():
-        tape.calls.append(call)
-    return call()
+    return getattr(_kernels(), kernel)(torch.get_num_threads(), **arguments)
 
 
 def _kernels() -> Any:

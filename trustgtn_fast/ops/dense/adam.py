@@ -1,6 +1,5 @@
 """Adam and AdamW, with all their state on the device, so that a step can be captured."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -30,26 +29,22 @@ class Adam:
             "weight_decay": decay,
             "decoupled_weight_decay": decoupled,
         }
-        self.counts = [] if self.launch else [p.new_zeros(()) for p in parameters]
 
-    def arguments(self, parameter: Tensor) -> dict[str, Any]:
-        """What another kernel needs to make a parameter's coming step itself."""
-        return {**self.settings, "step": self.number, "state": self.states[parameter]}
+    def zero_grad(self) -> None:
+        for parameter in self.states:
+            parameter.grad = None
 
     @torch.no_grad()
-    def step(self, gradients: Sequence[Tensor | None]) -> None:
-        """A gradient is None where another kernel has made the step."""
-        pairs = zip(self.states.values(), gradients, strict=True)
-        tensors = [(*state, buffer(grad)) for state, grad in pairs if grad is not None]
-        if self.launch is None:
-            parameters, means, squares, grads = map(list, zip(*tensors, strict=True))
-            options: dict[str, Any] = self.settings | {
-                "fused": True,
-                "amsgrad": False,
-                "maximize": False,
-            }
-            return adam(parameters, grads, means, squares, [], self.counts, **options)
-        for first in range(0, len(tensors), PER_LAUNCH):
-            some = tensors[first : first + PER_LAUNCH]
-            self.launch("adam", **self.settings, step=self.number, tensors=some)
+    def step(self) -> None:
+        """Steps the parameters that have a `.grad`. All share one count for the bias correction."""
+        used = [(*state, buffer(p.grad)) for p, state in self.states.items() if p.grad is not None]
+        if self.launch is not None:
+            for first in range(0, len(used), PER_LAUNCH):
+                some = used[first : first + PER_LAUNCH]
+                self.launch("adam", **self.settings, step=self.number, tensors=some)
+        elif used:
+            parameters, means, squares, grads = map(list, zip(*used, strict=True))
+            counts = list((self.number - 1).repeat(len(used)))  # PyTorch adds 1 to each in place
+            options = {"fused": True, "amsgrad": False, "maximize": False, **self.settings}
+            adam(parameters, grads, means, squares, [], counts, **options)
         self.number += 1

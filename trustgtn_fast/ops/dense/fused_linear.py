@@ -8,7 +8,6 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Launch
 from trustgtn_fast.ops.backends.native import DTYPES, buffer
-from trustgtn_fast.ops.dense.adam import Adam
 from trustgtn_fast.ops.dense.fusing import ROW_DTYPES, kernels
 from trustgtn_fast.ops.dense.pairs import Pairs, nodes_gradient
 from trustgtn_fast.ops.library import refuse_second_derivative
@@ -20,7 +19,6 @@ class Role(IntEnum):
 
     CONSTANT = 0
     VARIABLE = 1
-    STEPPED = 2
 
 
 class Inputs(NamedTuple):
@@ -40,7 +38,6 @@ def fused_linear(
     backend: str,
     inputs: Inputs,
     pairs: Pairs | None = None,
-    optimizer: Adam | None = None,
     **settings: Any,
 ) -> Any:
     """The kernel's results. None leaves the input to PyTorch, to compute or to refuse."""
@@ -63,9 +60,6 @@ def fused_linear(
         return None
     settings = _PLAIN | settings
     role = Role(x.requires_grad or (y is not None and y.requires_grad))
-    if role and optimizer is not None and optimizer.launch is not None:
-        role = Role.STEPPED
-        settings |= optimizer.arguments(x)
     settings.update(
         rows=(x if pairs is None else pairs.source).shape[0],
         inputs=columns,

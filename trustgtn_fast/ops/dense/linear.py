@@ -7,7 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from trustgtn_fast.ops.dense.adam import Adam
 from trustgtn_fast.ops.dense.fused_linear import Inputs, fused_linear
 from trustgtn_fast.ops.dense.pairs import Pairs, pair_sum
 
@@ -32,15 +31,10 @@ def linear(
     backend: str,
     elu: bool = False,
     dropout: float = 0.0,
-    optimizer: Adam | None = None,
 ) -> Tensor:
-    """layer(x) or, with `elu`, dropout(elu(layer(x))).
-
-    Give the `optimizer` of an x that is a parameter and has no other use. The backward may then
-    make its step while its rows are at hand, and return no gradient for it.
-    """
+    """layer(x) or, with `elu`, dropout(elu(layer(x)))."""
     settings: dict[str, Any] = {"activation": Activation.ELU, "dropout": dropout} if elu else {}
-    if (out := _fused(backend, layer, x, optimizer=optimizer, **settings)) is not None:
+    if (out := _fused(backend, layer, x, **settings)) is not None:
         return out
     return F.dropout(F.elu(layer(x)), dropout) if elu else layer(x)
 
