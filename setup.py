@@ -1,5 +1,6 @@
 """Drives CMake and Ninja. The metadata is in pyproject.toml; nothing here imports torch."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -40,10 +41,7 @@ class CMakeBuild(build_ext):
 
 
 # Top-level modules: run from the checkout, Python imports the source package, which has no binary.
-setup(
-    ext_modules=[
-        Extension("_trustgtn_cpu", sources=[]),
-        Extension("_trustgtn_cuda", sources=[], optional=True),
-    ],
-    cmdclass={"build_ext": CMakeBuild},
-)
+extensions = [Extension("_trustgtn_cpu", sources=[])]
+if os.environ.get("TRUSTGTN_CUDA") != "0":
+    extensions.append(Extension("_trustgtn_cuda", sources=[], optional=True))
+setup(ext_modules=extensions, cmdclass={"build_ext": CMakeBuild})
