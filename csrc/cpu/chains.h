@@ -2,8 +2,6 @@
 // into a table by neighbour, and the further pairs that share the list need no search.
 #pragma once
 
-#include <omp.h>
-
 #include "common/chains.h"
 #include "cpu/parallel.h"
 

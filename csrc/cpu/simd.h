@@ -135,6 +135,18 @@ TRUSTGTN_INLINE void add_to(float* to, V v) {
   store(to, load<kWidth<V>>(to) + v);
 }
 
+#if !__has_builtin(__builtin_shufflevector)
+// GCC 11 lacks this builtin: the lanes K of two vectors, where b's are numbered after a's.
+template <int... K, class V>
+TRUSTGTN_INLINE Vec<sizeof...(K)> shuffle(V a, V b) {
+  if constexpr (sizeof...(K) == kWidth<V>)
+    return __builtin_shuffle(a, b, BitsOf<V>{K...});
+  else
+    return Vec<sizeof...(K)>{(K < kWidth<V> ? a : b)[K % kWidth<V>]...};
+}
+#define __builtin_shufflevector(a, b, ...) shuffle<__VA_ARGS__>(a, b)
+#endif
+
 // Adds a vector's halves until W lanes are left.
 template <int W, class V>
 TRUSTGTN_INLINE Vec<W> fold(V v) {
