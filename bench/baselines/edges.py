@@ -15,6 +15,9 @@ Take = Callable[[Tensor], Tensor]  # a table's row for each edge
 class Edges(RelationGraph):
     """A `RelationGraph` without the plan, so that no baseline pays for building or updating it."""
 
+    # Plain attributes, in place of the properties that read the plan.
+    edge_index = edge_type = edge_weight = edge_scale = None
+
     def __init__(
         self,
         edge_index: Tensor,
@@ -29,9 +32,20 @@ class Edges(RelationGraph):
         self.num_relations = num_relations
         self.edge_weight, self.edge_scale = edge_weight, edge_scale
 
+    @property
+    def num_edges(self) -> int:
+        return self.edge_type.shape[0]
+
+    @property
+    def device(self) -> torch.device:
+        return self.edge_type.device
+
+    def tensors(self) -> list[Tensor]:
+        return [value for value in self._arguments() if isinstance(value, Tensor)]
+
     @classmethod
     def of(cls, graph: RelationGraph) -> "Edges":
-        indices = graph.edge_index.long(), graph.edge_type.long()
+        indices = graph.edge_index, graph.edge_type
         sizes = graph.num_sources, graph.num_relations
         return cls(*indices, *sizes, graph.edge_weight, graph.edge_scale)
 

@@ -8,12 +8,13 @@ import contextlib
 import json
 import sys
 
+import pytest
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from tests.ops.samples import sample, two_stars
-from trustgtn_fast.ops import backends, plan
+from tests.ops.samples import plan_with, sample, two_stars
+from trustgtn_fast.ops import backends
 
 
 class AbsentGPU:
@@ -48,7 +49,7 @@ def compile_all(capability):
 
     triton.JITFunction.run = compile_only
     backends.load("triton")._on_device_of = contextlib.nullcontext
-    plan.schedule = lambda *_: (32, True)
+    plan_with(pytest.MonkeyPatch(), chunks_of=32)
     for name, case in cases():
         known = len(compiled)
         case.run("triton")

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from trustgtn_fast import RelationGraph, relation_spmm
-from trustgtn_fast.ops import backends
+from trustgtn_fast.ops import backends, plan
 
 TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float16: 2e-2}
 
@@ -16,6 +16,12 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 def interpreted(backend):
     return backend == "triton" and not torch.cuda.is_available()
+
+
+def plan_with(monkeypatch, chunks_of, gpu=True):
+    """Graphs are then planned as for a GPU or the CPU, wherever they are."""
+    monkeypatch.setattr(plan, "chunk_limit", lambda *_: chunks_of)
+    monkeypatch.setattr(plan, "is_gpu", lambda _: gpu)
 
 
 @dataclass

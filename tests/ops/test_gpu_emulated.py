@@ -17,7 +17,7 @@ import pytest
 import torch
 
 from tests.ops import test_dense, test_gpu_schedules, test_pitfalls, test_spmm
-from tests.ops.samples import sample, two_stars
+from tests.ops.samples import plan_with, sample, two_stars
 from tests.ops.test_pitfalls import (  # noqa: F401
     test_extreme_scores,
     test_inputs_are_never_written,
@@ -32,7 +32,7 @@ from tests.ops.test_spmm import (  # noqa: F401
     test_shapes,
 )
 from trustgtn_fast import RelationGraph, relation_spmm
-from trustgtn_fast.ops import backends, plan
+from trustgtn_fast.ops import backends
 from trustgtn_fast.ops.chains import ChainIndex
 
 pytestmark = pytest.mark.usefixtures("nan_in_empty")
@@ -83,7 +83,7 @@ def emulated(tmp_path_factory):
 @pytest.fixture
 def backend(emulated, monkeypatch):
     monkeypatch.setattr(backends, "load", lambda name: emulated)
-    monkeypatch.setattr(plan, "schedule", lambda *_: (32, True))
+    plan_with(monkeypatch, chunks_of=32)
     return "cuda"
 
 
@@ -104,7 +104,7 @@ def test_the_shared_tests_that_name_their_backends(backend, device, monkeypatch)
 @pytest.mark.parametrize("relations", [5, 33], ids=["tables", "by relation"])
 @pytest.mark.parametrize("width", [16, 32, 34, 64, 128, 264])
 def test_every_layout_with_full_chunks(backend, device, width, relations, monkeypatch):
-    monkeypatch.setattr(plan, "schedule", lambda *_: (256, True))
+    plan_with(monkeypatch, chunks_of=256)
     shape = {"width": width, "relations": relations, "channels": 4 if width < 64 else 2}
     sample(device, edge_index=two_stars(270, 9), hidden=True, **shape).check(backend)
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.ops import test_spmm
-from tests.ops.samples import interpreted, sample, two_stars
+from tests.ops.samples import interpreted, plan_with, sample, two_stars
 from trustgtn_fast.ops import backends, plan
 from trustgtn_fast.ops.backends import cuda_plan
 
@@ -16,14 +16,14 @@ gpu_backends = pytest.mark.parametrize("backend", ["triton", "cuda"], indirect=T
 def test_many_programs_and_a_deep_hub(backend, device, monkeypatch):
     if interpreted(backend):
         monkeypatch.setattr(backends.load(backend), "TILE_FACTOR", 1)
-    monkeypatch.setattr(plan, "schedule", lambda *_: (2, True))
+    plan_with(monkeypatch, chunks_of=2)
     shape = {"relations": 2, "channels": 3, "width": 12}
     sample(device, (4, 4), edge_index=two_stars(60, 4), hidden=True, **shape).check(backend)
 
 
 def test_only_a_gpu_plan_is_grouped_by_relation(monkeypatch):
     assert sample("cpu").graph.plan.by_relation is None
-    monkeypatch.setattr(plan, "schedule", lambda *_: (4, True))
+    plan_with(monkeypatch, chunks_of=4)
     graph = sample("cpu", hidden=True).graph
     chunks, _, edges = graph.plan.by_relation
     edge = graph.plan.by_source.order[edges[:, 2]]

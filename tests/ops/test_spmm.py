@@ -5,9 +5,9 @@ from functools import partial
 import pytest
 import torch
 
-from tests.ops.samples import assert_close, assert_same_bits, fused, sample, two_stars
+from tests.ops.samples import assert_close, assert_same_bits, fused, plan_with, sample, two_stars
 from trustgtn_fast import RelationGraph, relation_spmm
-from trustgtn_fast.ops import backends, plan
+from trustgtn_fast.ops import backends
 
 pytestmark = pytest.mark.usefixtures("nan_in_empty")
 
@@ -48,7 +48,7 @@ def test_16_bits(backend, device, dtype, width):
 @fused
 @pytest.mark.parametrize("dtype", DTYPES[:2], ids=str)
 def test_rows_cut_into_chunks(backend, device, dtype, monkeypatch):
-    monkeypatch.setattr(plan, "schedule", lambda *_: (4, backend != "cpu"))
+    plan_with(monkeypatch, chunks_of=4, gpu=backend != "cpu")
     case = sample(device, edge_index=two_stars(30, 9), dtype=dtype, hidden=True)
     assert len(case.graph.plan.by_target.hubs) and len(case.graph.plan.by_source.hubs)
     case.check(backend)

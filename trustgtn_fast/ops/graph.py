@@ -1,6 +1,6 @@
 """RelationGraph: typed, weighted edges, checked and sorted once for the fused kernels."""
 
-from typing import SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from trustgtn_fast.ops import backends, plan
 from trustgtn_fast.ops.backends import cuda_plan
 from trustgtn_fast.ops.checks import FLOAT_DTYPES, INDEX_DTYPES, check_tensor
 from trustgtn_fast.ops.library import define
-from trustgtn_fast.ops.plan import Plan, Side
+from trustgtn_fast.ops.plan import Plan
 
 MAX_SIZE = 2**31 - 1024  # of edges, nodes and relations: the plan's indices are int32
 
@@ -17,7 +17,9 @@ MAX_SIZE = 2**31 - 1024  # of edges, nodes and relations: the plan's indices are
 class RelationGraph:
     """A graph for `relation_spmm`. Messages flow from `edge_index[0]` to `edge_index[1]`.
 
-    Build it once and reuse it: building checks every index and sorts the edges twice.
+    Build it once and reuse it: building checks every index and sorts the edges twice. The graph
+    keeps its own sorted copy, so later changes to the given tensors do not reach it. The attributes
+    named after them put that copy back in the caller's order, as a new tensor each time.
 
     Args:
         edge_index: [2, E] sources and targets. Parallel edges add up.
@@ -48,20 +50,50 @@ class RelationGraph:
         self.num_sources = _size("num_nodes", sources)
         self.num_targets = _size("num_nodes", targets)
         self.num_relations = _size("num_relations", num_relations)
-        self.edge_index, self.edge_type = edge_index, edge_type
-        self.edge_weight: Tensor | None = None
-        self.edge_scale: Tensor | None = None
-        sizes = self.num_sources, self.num_targets, self.num_relations
-        self.plan = Plan.unflatten(_build_op(edge_index, edge_type, *sizes), weighted=False)
+        built = _build_op(
+            edge_index, edge_type, self.num_sources, self.num_targets, self.num_relations
+        )
+        self.plan = Plan.unflatten(built, plan.UNWEIGHTED_FIELDS)
+        self._float64: dict[str, Tensor] = {}  # weights and scales that the plan would round
         self._reweight(edge_weight, edge_scale)
 
     @property
     def num_edges(self) -> int:
-        return self.edge_type.shape[0]
+        return self.plan.position.shape[0]
 
     @property
     def device(self) -> torch.device:
-        return self.edge_type.device
+        return self.plan.position.device
+
+    @property
+    def edge_index(self) -> Tensor:
+        """int64 [2, E]."""
+        by_target, by_source = self.plan.by_target, self.plan.by_source
+        source, target = by_target.unsort(by_target.neighbor), by_source.unsort(by_source.neighbor)
+        return torch.stack([source, target]).long()
+
+    @property
+    def edge_type(self) -> Tensor:
+        """int64 [E]."""
+        return self.plan.by_target.unsort(self.plan.by_target.relation).long()
+
+    @property
+    def edge_weight(self) -> Tensor | None:
+        """float32 [E], or float64 if it was given so."""
+        return self._as_given("edge_weight", self.plan.by_target.weight)
+
+    @property
+    def edge_scale(self) -> Tensor | None:
+        """float32 [E], or float64 if it was given so."""
+        return self._as_given("edge_scale", self.plan.by_target.scale)
+
+    def tensors(self) -> list[Tensor]:
+        """Every tensor that the graph holds, in a fixed order.
+
+        Copying another graph's tensors into these, where all shapes agree, turns this graph into
+        that one, as a captured CUDA graph needs. Graphs from `reweighted` share their structure.
+        """
+        return self.plan.tensors() + [self._float64[name] for name in sorted(self._float64)]
 
     def reweighted(
         self, edge_weight: Tensor | None = None, edge_scale: Tensor | None = None
@@ -73,20 +105,22 @@ class RelationGraph:
         other = object.__new__(type(self))  # torch 2.11 can trace neither copy.copy nor vars
         other.num_sources, other.num_targets = self.num_sources, self.num_targets
         other.num_relations, other.plan = self.num_relations, self.plan
-        other.edge_index, other.edge_type = self.edge_index, self.edge_type
-        other.edge_weight, other.edge_scale = self.edge_weight, self.edge_scale
+        other._float64 = dict(self._float64)
         other._reweight(edge_weight, edge_scale)
         return other
 
     def to(self, device: torch.device | str | int) -> "RelationGraph":
         """The graph on another device, planned again for that device."""
-        edge_type = self.edge_type.to(device)
-        if edge_type.device == self.device:
+        if torch.empty(0, device=device).device == self.device:  # "cuda" means the current GPU
             return self
-        weights = (w if w is None else w.to(device) for w in (self.edge_weight, self.edge_scale))
-        nodes = self.num_sources, self.num_targets
+        weight, scale = self.edge_weight, self.edge_scale
         return RelationGraph(
-            self.edge_index.to(device), edge_type, nodes, self.num_relations, *weights
+            self.edge_index.to(device),
+            self.edge_type.to(device),
+            num_nodes=(self.num_sources, self.num_targets),
+            num_relations=self.num_relations,
+            edge_weight=None if weight is None else weight.to(device),
+            edge_scale=None if scale is None else scale.to(device),
         )
 
     def _reweight(self, weight: Tensor | None, scale: Tensor | None) -> None:
@@ -97,17 +131,15 @@ class RelationGraph:
             check_tensor(name, values, (self.num_edges,), dtypes, self.device)
             if values.requires_grad and torch.is_grad_enabled():
                 raise ValueError(f"{name} gets no gradient; pass {name}.detach()")
-            setattr(self, name, values.detach())
+            self._float64.pop(name, None)
+            if values.dtype == torch.float64:
+                self._float64[name] = values.clone()
+        self.plan = self.plan.reweighted(weight, scale)
 
-        def arrange(side: Side) -> Side:
-            return Side(
-                *side[:5],
-                side.weight if weight is None else weight.float().index_select(0, side.order),
-                side.scale if scale is None else scale.float().index_select(0, side.order),
-            )
-
-        by_target, by_source, position, by_relation = self.plan
-        self.plan = Plan(arrange(by_target), arrange(by_source), position, by_relation)
+    def _as_given(self, name: str, by_target: Tensor | None) -> Tensor | None:
+        if name in self._float64:
+            return self._float64[name].clone()
+        return None if by_target is None else self.plan.by_target.unsort(by_target)
 
     def __repr__(self) -> str:
         return (
@@ -123,30 +155,40 @@ def check_edges(edge_index: Tensor, edge_type: Tensor) -> None:
 
 
 def _size(name: str, value: SupportsIndex) -> int:
-    if not isinstance(value, int):
+    if not isinstance(value, int | torch.SymInt):
         if not hasattr(value, "__index__"):
             raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
         value = value.__index__()
-    if not 0 <= value <= MAX_SIZE:
-        raise ValueError(f"{name} is {value:,}; it must be from 0 to {MAX_SIZE:,}")
-    return value
+    size = cast(int, value)
+    # A comparison would tie a traced program to a range of sizes. `_build` checks when it runs.
+    if not torch.compiler.is_compiling() and not 0 <= size <= MAX_SIZE:
+        raise ValueError(f"{name} is {size:,}; it must be from 0 to {MAX_SIZE:,}")
+    return size
 
 
-def _build(edge_index: Tensor, edge_type: Tensor, *sizes: int) -> list[Tensor]:
-    device, edges, built = edge_type.device, edge_type.shape[0], None
-    if backends.choose("auto", device) == "cuda" and cuda_plan.takes(edges, *sizes):
-        built = cuda_plan.build(edge_index, edge_type, *sizes)
-    built = built or plan.build(edge_index, edge_type, *sizes)  # which names a bad index
-    return [tensor for tensor in built.flatten() if tensor is not None]
+def _build(
+    edge_index: Tensor, edge_type: Tensor, sources: int, targets: int, relations: int
+) -> list[Tensor]:
+    device, edges = edge_type.device, edge_type.shape[0]
+    for size in edges, sources, targets, relations:
+        _size("a size of the graph", size)
+    built = None
+    if backends.choose("auto", device) == "cuda" and cuda_plan.takes(
+        edges, sources, targets, relations
+    ):
+        built = cuda_plan.build(edge_index, edge_type, sources, targets, relations)
+    if built is None:  # also after a bad index, which only the definition names
+        built = plan.build(edge_index, edge_type, sources, targets, relations)
+    return built.tensors()
 
 
-def _fake_build(edge_index: Tensor, edge_type: Tensor, *sizes: int) -> list[Tensor]:
-    unknown, edges = torch.library.get_ctx().new_dynamic_size, edge_type.shape
-    by_target, by_source = ([(unknown(), 4), (unknown(), 3), edges, edges, edges] for _ in range(2))
-    shapes = [*by_target, *by_source, edges]
-    if plan.for_gpu(edge_type.device):
-        shapes += [(unknown(), 4), (unknown(), 3), (*edges, 3)]
-    return [edge_type.new_empty(shape, dtype=torch.int32) for shape in shapes]
+def _fake_build(
+    edge_index: Tensor, edge_type: Tensor, sources: int, targets: int, relations: int
+) -> list[Tensor]:
+    unknown = torch.library.get_ctx().new_dynamic_size
+    groupings = 3 if plan.is_gpu(edge_type.device) else 2
+    cuts: list[Any] = [(unknown(), unknown()) for _ in range(groupings)]
+    return plan.empty(edge_type, cuts).tensors()
 
 
 _build_op = define(

@@ -1,6 +1,7 @@
 """The graph plan that every fused backend reads. csrc/common/spmm.h is its C++ twin."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -24,6 +25,28 @@ class Side(NamedTuple):
     weight: Tensor | None = None  # float32 [E]
     scale: Tensor | None = None  # float32 [E]
 
+    def sort(self, values: Tensor) -> Tensor:
+        """A value for each edge, from the caller's order into this side's."""
+        return values.index_select(0, self.order)
+
+    def unsort(self, values: Tensor) -> Tensor:
+        """A value for each edge, from this side's order into the caller's."""
+        return torch.empty_like(values).index_put_((self.order,), values)
+
+    def reweighted(self, weight: Tensor | None, scale: Tensor | None) -> "Side":
+        return Side(
+            chunks=self.chunks,
+            hubs=self.hubs,
+            neighbor=self.neighbor,
+            relation=self.relation,
+            order=self.order,
+            weight=self.weight if weight is None else self.sort(weight.float()),
+            scale=self.scale if scale is None else self.sort(scale.float()),
+        )
+
+
+UNWEIGHTED_FIELDS = tuple(name for name in Side._fields if name not in ("weight", "scale"))
+
 
 class ByRelation(NamedTuple):
     """The edges in chunks whose rows are relations, for summing the relations' gradients.
@@ -42,15 +65,49 @@ class Plan(NamedTuple):
     position: Tensor  # int32 [E]: where each edge of `by_target` is in `by_source`
     by_relation: ByRelation | None = None  # in a GPU's plan only
 
+    def reweighted(self, weight: Tensor | None, scale: Tensor | None) -> "Plan":
+        """With weights and scales that are given in the caller's order; None keeps them."""
+        return Plan(
+            by_target=self.by_target.reweighted(weight, scale),
+            by_source=self.by_source.reweighted(weight, scale),
+            position=self.position,
+            by_relation=self.by_relation,
+        )
+
     def flatten(self) -> list[Tensor | None]:
+        """The plan as a list, which is the only form that PyTorch's dispatcher takes."""
         return [*self.by_target, *self.by_source, self.position, *(self.by_relation or ())]
 
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in self.flatten() if tensor is not None]
+
     @staticmethod
-    def unflatten(tensors: Sequence[Any], weighted: bool = True) -> "Plan":
-        size = 7 if weighted else 5
-        position, *rest = tensors[2 * size :]
-        by_relation = ByRelation(*rest) if rest else None
-        return Plan(Side(*tensors[:size]), Side(*tensors[size : 2 * size]), position, by_relation)
+    def unflatten(tensors: Sequence[Any], side_fields: tuple[str, ...] = Side._fields) -> "Plan":
+        """Undoes `flatten`, for a list that holds the given fields of each side."""
+        size = len(side_fields)
+        position, *by_relation = tensors[2 * size :]
+        return Plan(
+            by_target=Side(**dict(zip(side_fields, tensors[:size], strict=True))),
+            by_source=Side(**dict(zip(side_fields, tensors[size : 2 * size], strict=True))),
+            position=position,
+            by_relation=ByRelation(*by_relation) if by_relation else None,
+        )
+
+
+def empty(edge_type: Tensor, cuts: Sequence[Sequence[int]]) -> Plan:
+    """A plan to be filled in.
+
+    `cuts` holds the numbers of chunks and of hubs: by target, by source and (GPU) by relation.
+    """
+    edges = edge_type.shape[0]
+    new = partial(edge_type.new_empty, dtype=torch.int32)
+    tables = [{"chunks": new(chunks, 4), "hubs": new(hubs, 3)} for chunks, hubs in cuts]
+    by_target, by_source = (
+        Side(**table, neighbor=new(edges), relation=new(edges), order=new(edges))
+        for table in tables[:2]
+    )
+    by_relation = ByRelation(**tables[2], edges=new(edges, 3)) if len(tables) > 2 else None
+    return Plan(by_target, by_source, position=new(edges), by_relation=by_relation)
 
 
 def num_slots(side: Side | ByRelation, rows: int) -> int:
@@ -58,15 +115,20 @@ def num_slots(side: Side | ByRelation, rows: int) -> int:
     return side.chunks.shape[0] - rows + side.hubs.shape[0]
 
 
-def schedule(device: torch.device, edges: int) -> tuple[int, bool]:
-    """The longest chunk, and whether long chunks come first.
+def is_gpu(device: torch.device) -> bool:
+    """Whether a plan puts its long chunks first, and also lists its edges by relation.
 
-    A GPU needs many short chunks to fill it on a small graph, and similar lengths side by side.
-    The CPU balances its threads by edge count and streams the plan, so it needs edge order.
+    A GPU needs chunks of similar length side by side. The CPU balances its threads by edge count
+    and streams the plan, so it needs edge order.
     """
-    if device.type == "cpu":
-        return 256, False
-    return (32 if edges < 2**16 else 64 if edges < 2**19 else 128 if edges < 2**23 else 256), True
+    return device.type != "cpu"
+
+
+def chunk_limit(device: torch.device, edges: int) -> int:
+    """The longest chunk. A GPU needs many short ones to fill it on a small graph."""
+    if not is_gpu(device):
+        return 256
+    return 32 if edges < 2**16 else 64 if edges < 2**19 else 128 if edges < 2**23 else 256
 
 
 def relation_limit(limit: int) -> int:
@@ -95,7 +157,8 @@ def _cut(row: Tensor, rows: int, limit: int, longest_first: bool) -> tuple[Tenso
 def _side(row: Tensor, neighbor: Tensor, relation: Tensor, rows: int, relations: int) -> Side:
     key = row.to(torch.int32 if rows * relations < 2**31 else torch.int64) * relations + relation
     order = key.argsort(stable=True).int()
-    chunks, hubs = _cut(row, rows, *schedule(row.device, len(row)))
+    limit = chunk_limit(row.device, len(row))
+    chunks, hubs = _cut(row, rows, limit, longest_first=is_gpu(row.device))
     return Side(
         chunks, hubs, neighbor.index_select(0, order), relation.index_select(0, order), order
     )
@@ -106,12 +169,8 @@ def group_by_relation(plan: Plan, relations: int) -> ByRelation:
     source = torch.empty_like(relation).index_put_((plan.position,), plan.by_target.neighbor)
     place = relation.argsort(stable=True).int()
     edges = torch.stack([source[place], plan.by_source.neighbor[place], place], 1)
-    limit = relation_limit(schedule(relation.device, len(relation))[0])
+    limit = relation_limit(chunk_limit(relation.device, len(relation)))
     return ByRelation(*_cut(relation, relations, limit, longest_first=True), edges)
-
-
-def for_gpu(device: torch.device) -> bool:
-    return schedule(device, 0)[1]
 
 
 def build(
@@ -123,9 +182,8 @@ def build(
     (source, target), relation = edge_index.int(), edge_type.int()
     by_target = _side(target, source, relation, targets, relations)
     by_source = _side(source, target, relation, sources, relations)
-    place = torch.empty_like(by_source.order)
-    place[by_source.order] = torch.arange(len(place), dtype=place.dtype, device=place.device)
-    plan = Plan(by_target, by_source, place.index_select(0, by_target.order))
-    if for_gpu(edge_type.device):
+    place = by_source.unsort(torch.arange(len(source), dtype=torch.int32, device=source.device))
+    plan = Plan(by_target, by_source, position=by_target.sort(place))
+    if is_gpu(edge_type.device):
         plan = plan._replace(by_relation=group_by_relation(plan, relations))
     return plan

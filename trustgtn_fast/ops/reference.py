@@ -25,24 +25,25 @@ def relation_spmm(
 ) -> Tensor:
     """One hop of Eq. 12 with the weights of Eq. 13. It stores a message for every edge."""
     dtype = torch.promote_types(x.dtype, torch.float32)
-    (source, target), relation = graph.edge_index.long(), graph.edge_type.long()
+    (source, target), relation = graph.edge_index, graph.edge_type
+    edge_weight, edge_scale = graph.edge_weight, graph.edge_scale
 
     def per_edge(values: Tensor, index: Tensor) -> Tensor:
         rows = values.to(dtype).index_select(0, index)
-        if graph.edge_scale is None:
+        if edge_scale is None:
             return rows
         # A hidden edge reads nothing: a weight of 0 alone would let NaN through.
-        return rows.where((graph.edge_scale != 0).view(-1, *[1] * (rows.dim() - 1)), 0)
+        return rows.where((edge_scale != 0).view(-1, *[1] * (rows.dim() - 1)), 0)
 
     weight = per_edge(relation_weight, relation)
-    if graph.edge_weight is not None:
+    if edge_weight is not None:
         edges = torch.arange(graph.num_edges, device=x.device)
-        weight = weight * per_edge(graph.edge_weight[:, None], edges)
+        weight = weight * per_edge(edge_weight[:, None], edges)
     if gate_weight is not None and source_score is not None and target_score is not None:
         gate = torch.exp(-F.elu(per_edge(source_score, source) + per_edge(target_score, target)))
         weight = weight + per_edge(gate_weight, relation) * gate
-    if graph.edge_scale is not None:
-        weight = weight * graph.edge_scale.to(dtype)[:, None]
+    if edge_scale is not None:
+        weight = weight * edge_scale.to(dtype)[:, None]
 
     message = per_edge(x, source)
     if phase is not None:

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from trustgtn_fast.ops import plan
 from trustgtn_fast.ops.backends import Launch
-from trustgtn_fast.ops.plan import ByRelation, Plan, Side
+from trustgtn_fast.ops.plan import Plan
 
 MAX_ROWS = MAX_EDGES = 2**22  # beyond these, launches no longer count, and memory does
 
@@ -20,7 +20,7 @@ def build(
 ) -> Plan | None:
     """Waits for the device once. None means that an index is out of range."""
     launch, edges = Launch("cuda", edge_type.device), edge_type.shape[0]
-    limit, _ = plan.schedule(edge_type.device, edges)
+    limit = plan.chunk_limit(edge_type.device, edges)
     source, target = edge_index.long().contiguous().unbind()
     totals = edge_type.new_zeros(7, dtype=torch.int32)
     arguments = {
@@ -38,13 +38,9 @@ def build(
     room = totals.new_empty(launch("plan_room", **arguments), dtype=torch.uint8)
     launch("sort_edges", **arguments, room=room)
 
-    new = totals.new_empty
-    lists = [[new(edges) for _ in range(3)] for _ in range(2)] + [[new(edges, 3)]]
-    position = new(edges)
     *sizes, invalid = totals.tolist()
     if invalid:
         return None
-    parts = [(new(sizes[2 * n], 4), new(sizes[2 * n + 1], 3), *lists[n]) for n in range(3)]
-    built = Plan(Side(*parts[0]), Side(*parts[1]), position, ByRelation(*parts[2]))
+    built = plan.empty(edge_type, list(zip(sizes[::2], sizes[1::2], strict=True)))
     launch("write_plan", **arguments, room=room, plan=built)
     return built
