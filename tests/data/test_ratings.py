@@ -133,7 +133,9 @@ def test_from_networkx():
     edges = [("a", 7, {"weight": 1}), (7, 7, {"weight": 2})]
     directed = [("a", "7", "1"), ("7", "7", "2")]
     assert spelled(Ratings.from_networkx(networkx.MultiDiGraph(edges))) == directed
-    assert spelled(Ratings.from_networkx(networkx.Graph(edges))) == [*directed, ("7", "a", "1")]
+    both_ways = Ratings.from_networkx(networkx.Graph(edges))
+    assert both_ways.undirected
+    assert spelled(both_ways) == [("a", "7", "1"), ("7", "a", "1"), ("7", "7", "2")]
     with pytest.raises(InputError, match="'stars' is not among"):
         Ratings.from_networkx(networkx.Graph(edges), level="stars")
 

@@ -47,7 +47,7 @@ def test_any_dialect_reads_back(
 
 
 @quick
-@given(st.lists(st.tuples(ids, ids | st.sampled_from(["'=a", "'a", "\ta", "a\nb"])), max_size=9))
+@given(st.lists(st.tuples(ids, ids | st.sampled_from(["'=a", "'a", "a\tb", "a\nb"])), max_size=9))
 def test_written_pairs_read_back(write, pairs):
     source, target = (pa.array([pair[i] for pair in pairs], pa.string()) for i in (0, 1))
     file = io.BytesIO()

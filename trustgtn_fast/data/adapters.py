@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trustgtn_fast.data.cells import Indices, as_text, listed, shown
-from trustgtn_fast.data.columns import ColumnsOption, find_columns, role_of
+from trustgtn_fast.data.cells import Indices, as_column, cell_text, listed, shown
+from trustgtn_fast.data.columns import ColumnsOption, find_columns
+from trustgtn_fast.data.ids import as_text
 from trustgtn_fast.data.levels import Levels, LevelsOption
+from trustgtn_fast.data.names import role_of
 from trustgtn_fast.data.users import Users
 from trustgtn_fast.errors import InputError
 
@@ -20,12 +22,15 @@ class Edges(NamedTuple):
     target: Indices
     level: Any
     time: Any = None
+    undirected: bool = False  # whether the source says so
 
 
 def frame_columns(frame: Any, columns: ColumnsOption) -> list[Any]:
     names = [str(name) for name in frame.columns]
     header = None if names == [str(i) for i in range(len(names))] else names
-    return [frame.iloc[:, i] for i in find_columns(header, len(names), columns, needed=3)]
+    samples = [as_column(frame.iloc[:100, i]) for i in range(len(names))]
+    found = find_columns(header, samples, columns)
+    return [frame.iloc[:, i] for i in found if i is not None]
 
 
 def name_matrices(matrices: Sequence[Any], levels: LevelsOption) -> dict[Any, Any]:
@@ -55,13 +60,11 @@ def sparse_edges(matrices: Mapping[Any, Any], separate_ids: bool) -> Edges:
 
 
 def networkx_edges(graph: Any, level: str | None, time: str | None) -> Edges:
-    ids = as_text([node if isinstance(node, int | float) else str(node) for node in graph])
+    ids = as_text([cell_text(node) for node in graph])
     if len(ids.unique()) < len(ids):
         raise InputError("two nodes have the same id as text, as 7 and '7' do; relabel one")
     index = {node: i for i, node in enumerate(graph)}
     edges = list(graph.edges(data=True))
-    if not graph.is_directed():
-        edges += [(v, u, attributes) for u, v, attributes in edges if u != v]
     names = sorted({str(name) for *_, attributes in edges for name in attributes})
     level, time = _attributes(names, level, time)
     return Edges(
@@ -70,6 +73,7 @@ def networkx_edges(graph: Any, level: str | None, time: str | None) -> Edges:
         np.array([index[v] for _, v, _ in edges], np.int64),
         [attributes.get(level) for *_, attributes in edges],
         None if time is None else [attributes.get(time) for *_, attributes in edges],
+        undirected=not graph.is_directed(),
     )
 
 

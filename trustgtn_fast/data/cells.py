@@ -1,6 +1,6 @@
 """Columns of cells: any sequence as text, and text as numbers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,23 +29,29 @@ def as_column(values: Any) -> pa.ChunkedArray:
             raise InputError(f"expected a sequence of values, found {values!r}")
         if len(shape := getattr(values, "shape", (None,))) != 1:
             raise InputError(f"expected one dimension, found the shape {shape}")
+        if isinstance(values, Iterator):  # a second attempt must see all the values
+            values = list(values)
         try:
             values = pa.array(values, from_pandas=True)
-        except (pa.ArrowException, OverflowError):  # mixed types, or integers past 64 bits
+        except (pa.ArrowException, OverflowError, TypeError):  # mixed types, or past 64 bits
             values = pa.array([cell_text(value) for value in values], pa.string())
     column = values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
-def cell_text(value: object) -> str | None:
+def cell_text(value: Any) -> str | None:
     """One value as text, with whole numbers written as integers."""
+    if getattr(value, "ndim", None) == 0 and not isinstance(value, np.datetime64):
+        value = value.item()  # a NumPy scalar, or a tensor of one number
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return str(int(value))
-    return None if value is None or (isinstance(value, float) and np.isnan(value)) else str(value)
+    if value is None or (isinstance(value, float) and np.isnan(value)):
+        return None
+    return str(value)
 
 
 def text_column(values: Any) -> pa.ChunkedArray:
-    """Like `as_text`, but in chunks, which saves a copy and has no limit on size."""
+    """Strings or numbers as text: `7`, `7.0` and `"7"` all give `"7"`."""
     column = as_column(values)
     try:
         text = column.cast(pa.string())
@@ -58,11 +64,6 @@ def text_column(values: Any) -> pa.ChunkedArray:
         integers = pc.if_else(whole, wide, 0.0).cast(pa.int64())
         text = pc.if_else(whole, integers.cast(pa.string()), text)
     return text
-
-
-def as_text(values: Any) -> pa.Array:
-    """A sequence of strings or numbers as text ids: `7`, `7.0` and `"7"` all give `"7"`."""
-    return text_column(values).combine_chunks()
 
 
 def as_numbers(text: Column) -> Floats:

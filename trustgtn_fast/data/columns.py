@@ -1,93 +1,131 @@
 """Which column is the source, the target, the level and the time."""
 
-import re
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
-from trustgtn_fast.data.cells import listed, shown
+from trustgtn_fast.data.cells import Column, listed, shown
+from trustgtn_fast.data.names import hint_of, is_row_label, plain, role_of
+from trustgtn_fast.data.times import holds_dates
 from trustgtn_fast.errors import InputError
 
 ColumnsOption: TypeAlias = Sequence[str | int] | None
 
-_USUAL_NAMES = {
-    "source": "source src from truster trustor rater reviewer voter sender giver buyer certifier "
-    "signer user1 usera node1",
-    "target": "target tgt dst dest destination to trustee ratee rated reviewee recipient receiver "
-    "seller user2 userb node2",
-    "level": "level rating trust score sign weight label stars value grade vote trustlevel "
-    "trustscore trustvalue trustrating edgetype edgeweight edgelabel edgeattr",
-    "time": "time timestamp date datetime ts when created createdat ratedat unixtime epoch "
-    "ratingdate ratingtime edgetime",
-}
-_ROLE_OF = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
-ROLES = tuple(_USUAL_NAMES)
-_ROW_LABEL = re.compile(r"|id|no|row|index|unnamed0|indexlevel0")
+
+class Roles(NamedTuple):
+    """The columns' positions, from 0."""
+
+    source: int
+    target: int
+    level: int | None = None
+    time: int | None = None
 
 
-def plain(name: str) -> str:
-    """A column's name without case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def role_of(name: str) -> str | None:
-    """The role that a column of this name usually has: `FromNodeId` is a source."""
-    name = plain(re.sub(r"\(.*\)|\[.*\]", "", name))
-    core = re.sub(r"^(user|node|id)|(user|node)?(id|name)?$", "", name)
-    return _ROLE_OF.get(name) or _ROLE_OF.get(core)
+ROLES = Roles._fields
 
 
 def is_position(column: str | int) -> bool:
     return str(column).strip().isdecimal()
 
 
-def _named(header: Sequence[str], role: str) -> int | None:
-    """The column whose name gives it this role, if any."""
-    found = [i for i, name in enumerate(header) if role_of(name) == role]
-    found = [i for i in found if plain(header[i]) == role] or found
-    if len(found) > 1:
-        names = listed(header[i] for i in found)
-        raise InputError(f"each of {names} could be the {role}; choose with --columns")
-    return found[0] if found else None
-
-
 def find_columns(
-    header: Sequence[str] | None, width: int, columns: ColumnsOption, needed: int
-) -> list[int]:
-    """The positions of the first `needed` of `ROLES`, followed by the time's if there is one."""
-    wanted = ", ".join(ROLES[:needed])
+    header: Sequence[str] | None,
+    cells: Sequence[Column],
+    columns: ColumnsOption,
+    needed: int = 3,
+    *,
+    timed: bool | None = None,
+    settled: Mapping[int, str | None] | None = None,
+) -> Roles:
+    """The first `needed` of the roles, and the time if there is one.
+
+    Args:
+        header: the columns' names, if they have any.
+        cells: each column's first cells, or all of them.
+        columns: the user's choice, which comes first.
+        needed: 3 for ratings, and 2 for pairs.
+        timed: whether to look for a time; by default, only in ratings.
+        settled: positions whose role is known, or None for a column that is to be ignored.
+    """
+    width, wanted = len(cells), ", ".join(ROLES[:needed])
     if columns is not None:
         if isinstance(columns, str) or not needed <= len(columns) <= len(ROLES):
             raise InputError(f"--columns takes a list of {wanted}, found {shown(columns)}")
         positions = [_position(column, header, width) for column in columns]
         if len(set(positions)) < len(positions):
             raise InputError(f"--columns names a column twice: {listed(columns)}")
-        return positions
+        return Roles(*positions)
     if width < needed:
         raise InputError(f"{needed} columns are needed ({wanted}), found {width}")
-    if header is None:
-        if width > len(ROLES) and needed > 2:
-            raise InputError(
-                f"there are {width} columns and no header; choose with --columns 1,2,3"
-            )
-        return list(range(min(width, len(ROLES))))
-
-    found = [_named(header, role) for role in ROLES[:needed]]
-    time = _named(header, "time") if needed > 2 else None
-    spare = [
-        i
-        for i, name in enumerate(header)
-        if role_of(name) is None and not _ROW_LABEL.fullmatch(plain(name))
-    ]
-    # Columns of other names fill the open roles in order, provided that there is no choice.
-    open_roles = found.count(None)
-    unnamed_ratings = needed == 2 and len(spare) == width == 3
-    if open_roles and open_roles != len(spare) and not unnamed_ratings:
-        raise InputError(
-            f"cannot tell the {ROLES[found.index(None)]} among the columns {listed(header)}; "
-            f"give the {wanted} with --columns"
+    if header is not None:
+        return _by_name(
+            header, cells, needed, needed > 2 if timed is None else timed, settled or {}
         )
-    positions = [spare.pop(0) if position is None else position for position in found]
-    return positions if time is None else [*positions, time]
+    if width <= len(ROLES):
+        return Roles(*range(width))
+    if needed > 2:
+        raise InputError(f"there are {width} columns and no header; choose with --columns 1,2,3")
+    return Roles(0, 1)
+
+
+def _by_name(
+    header: Sequence[str],
+    cells: Sequence[Column],
+    needed: int,
+    timed: bool,
+    settled: Mapping[int, str | None],
+) -> Roles:
+    """Usual names come first, then names that hint at a role, and last the order of the rest."""
+    free = [i for i, name in enumerate(header) if i not in settled and not is_row_label(name)]
+    found = {role: i for i, role in settled.items() if role is not None}
+    for role in ROLES[:needed] + ("time",) * timed:
+        named = [i for i in free if role_of(header[i]) == role]
+        if named and role not in found:
+            exact = [i for i in named if plain(header[i]) == role]
+            found[role] = _only(exact or named, header, role)
+
+    spare = [i for i in free if role_of(header[i]) is None]
+    times = [i for i in spare if hint_of(header[i]) == "time" or holds_dates(cells[i])]
+    if timed and times and "time" not in found:
+        found["time"] = _only(times, header, "time")
+    spare = [i for i in spare if i not in times]
+
+    hinted = _hinted_ends(header, spare, found)
+    found |= hinted
+    spare = [i for i in spare if i not in hinted.values()]
+    open_roles = [role for role in ROLES[:needed] if role not in found]
+    # A file of ratings may serve as pairs, and then its level is the one column too many.
+    has_unused_level = needed == 2 and len(header) - len(times) == 3 == len(spare) + len(hinted)
+    if open_roles and len(open_roles) != len(spare) and not has_unused_level:
+        raise InputError(
+            f"cannot tell the {open_roles[0]} among the columns {listed(header)}; "
+            f"give the {', '.join(ROLES[:needed])} with --columns"
+        )
+    roles = Roles(**found, **dict(zip(open_roles, spare, strict=False)))
+    rests_on_one_hint = "source" in open_roles or "target" in open_roles
+    rests_on_one_hint &= any(hint_of(header[i]) != "agent" for i in hinted.values())
+    if rests_on_one_hint and roles.source > roles.target:
+        raise InputError(
+            f"cannot tell whether {shown(header[roles.target])} rates "
+            f"{shown(header[roles.source])} or is rated; put the rater first in --columns"
+        )
+    return roles
+
+
+def _hinted_ends(header: Sequence[str], spare: list[int], found: dict[str, int]) -> dict[str, int]:
+    """`rated_by` rates whoever else is named, and a `user` rates an `item`."""
+    hinted: dict[str, int] = {}
+    for role, hint in (("source", "agent"), ("source", "person"), ("target", "thing")):
+        candidates = [i for i in spare if hint_of(header[i]) == hint]
+        if len(candidates) == 1 and role not in found:
+            hinted.setdefault(role, candidates[0])
+    return hinted
+
+
+def _only(candidates: list[int], header: Sequence[str], role: str) -> int:
+    if len(candidates) > 1:
+        names = listed(header[i] for i in candidates)
+        raise InputError(f"each of {names} could be the {role}; choose with --columns")
+    return candidates[0]
 
 
 def _position(column: str | int, header: Sequence[str] | None, width: int) -> int:

@@ -9,8 +9,9 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from trustgtn_fast.data.io.features import read_features
+from trustgtn_fast.data.io.readers import ReadOptions, read_ratings
 from trustgtn_fast.data.ratings import Ratings
-from trustgtn_fast.data.readers import ReadOptions, read_features, read_ratings
 from trustgtn_fast.data.users import Users
 from trustgtn_fast.errors import InputError
 

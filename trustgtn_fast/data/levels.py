@@ -15,7 +15,6 @@ from trustgtn_fast.data.cells import (
     Indices,
     Mask,
     as_numbers,
-    as_text,
     cell_text,
     distinct,
     listed,
@@ -23,6 +22,7 @@ from trustgtn_fast.data.cells import (
     shown,
     text_column,
 )
+from trustgtn_fast.data.ids import as_text
 from trustgtn_fast.errors import InputError, RowError
 
 MAX_LEVELS = 32

@@ -10,8 +10,8 @@ from trustgtn_fast.config import SEED
 from trustgtn_fast.data.cells import Indices, shown
 from trustgtn_fast.data.datasets import DATASETS, load_dataset
 from trustgtn_fast.data.generate import generate_ratings
+from trustgtn_fast.data.io.readers import RatingFiles, ReadOptions, read_rating_files
 from trustgtn_fast.data.ratings import Ratings
-from trustgtn_fast.data.readers import RatingFiles, ReadOptions, read_rating_files
 from trustgtn_fast.data.splits import Split, split_ratings
 from trustgtn_fast.errors import InputError
 
@@ -99,7 +99,7 @@ def _refuse_overlap(files: RatingFiles) -> None:
     ratings, sizes = files.ratings, [len(rows) for rows in files.rows()]
     if len(sizes) == 1:
         return
-    keys = [ratings.pair_keys()] if ratings.time is None else [ratings.time, ratings.pair_keys()]
+    keys = [ratings.group_keys()] if ratings.time is None else [ratings.time, ratings.group_keys()]
     order = np.lexsort(keys)
     file = np.repeat(np.arange(len(sizes)), sizes)
     clash = np.diff(file[order]) != 0

@@ -2,14 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from trustgtn_fast.data import adapters
+from trustgtn_fast.data import adapters, mirrors
 from trustgtn_fast.data.cells import Floats, Indices, as_column, listed
+from trustgtn_fast.data.clock import Clock
+from trustgtn_fast.data.growing import appended
+from trustgtn_fast.data.layout import Layout
 from trustgtn_fast.data.levels import BinsOption, Levels, LevelsOption, encode_levels
-from trustgtn_fast.data.times import as_seconds
+from trustgtn_fast.data.times import parse_times
 from trustgtn_fast.data.users import Users, index_users
 from trustgtn_fast.errors import InputError, RowError
 
@@ -30,12 +34,14 @@ def check_size(ratings: int, users: int = 0) -> None:
 class Ratings:
     """Row i says that user `source[i]` gave user `target[i]` the level `level[i]`.
 
-    The three index `users` and `levels`; `time` is in epoch seconds. The `from_*` constructors
-    share these options:
+    The three index `users` and `levels`; `clock` says what `time` counts. In `undirected` ratings,
+    both directions of an edge are rows, and are split and hidden together. `layout` is that of the
+    file that they were read from. The `from_*` constructors share these options:
 
     - `levels`: the names from low to high, or the `Levels` of a trained model.
     - `bins`: cuts that divide numbers into levels; `[0]` gives signs.
     - `separate_ids`: sources and targets are different sets of users, even where ids coincide.
+    - `time_unit`: what times count, such as "days", if they are numbers that do not show it.
     """
 
     source: Indices
@@ -44,6 +50,9 @@ class Ratings:
     users: Users
     levels: Levels
     time: Floats | None = None
+    undirected: bool = False
+    clock: Clock = Clock()  # noqa: RUF009 (a Clock is frozen)
+    layout: Layout | None = None
 
     def __post_init__(self) -> None:
         check_size(len(self), len(self.users))
@@ -68,6 +77,10 @@ class Ratings:
         """A number per row, equal for rows of the same ordered pair."""
         return self.source * len(self.users) + self.target
 
+    def group_keys(self) -> Indices:
+        """Like `pair_keys`, but equal for both directions if the ratings are undirected."""
+        return mirrors.edge_keys(self) if self.undirected else self.pair_keys()
+
     def latest_rows(self) -> Indices:
         """The row of each pair's last rating: by time, and then by position."""
         keys = self.pair_keys()
@@ -79,29 +92,56 @@ class Ratings:
         return self[self.latest_rows()]
 
     def extended(self, other: "Ratings") -> "Ratings":
-        """These rows and then those of `other`. Known users keep their indices.
+        """These rows and then those of `other`, in these ratings' levels and on their clock.
 
-        The result has times only if both have.
+        Known users keep their indices, and undirected ratings get the mirrors that `other` lacks.
+        New ratings without times count as the latest. If only the new ones have times, they are
+        appended in that order. Extending the result again costs only as much as the new rows.
         """
-        users, user_index = self.users.extended(other.users)
-        level = other.level
-        if other.levels.names != self.levels.names:
-            used, level = np.unique(level, return_inverse=True)
-            try:
-                level = self.levels.encode([other.levels.names[i] for i in used])[level]
-            except RowError as error:
-                raise InputError(f"in the new ratings, {error.problem}") from None
-        time = None
+        if self.undirected:
+            other, _ = mirrors.completed(other)
+        if self.time is None and other.time is not None:
+            other = other[np.argsort(other.time, kind="stable")]
+        check_size(len(self) + len(other))
+        new_level = self._own_levels(other)
+        time, last_time = None, self._last_time
         if self.time is not None and other.time is not None:
-            time = np.concatenate([self.time, other.time])
-        return Ratings(
-            np.concatenate([self.source, user_index[other.source]]),
-            np.concatenate([self.target, user_index[other.target]]),
-            np.concatenate([self.level, level]),
-            users,
-            self.levels,
-            time,
+            new_time = self.on_own_clock(other.time, other.clock)
+            time, last_time = appended(self.time, new_time), new_time.max(initial=last_time)
+        elif self.time is not None and len(self):
+            time = appended(self.time, np.full(len(other), last_time))
+        users, user_index = self.users.extended(other.users)
+        joined = replace(
+            self,
+            source=appended(self.source, user_index[other.source]),
+            target=appended(self.target, user_index[other.target]),
+            level=appended(self.level, new_level),
+            users=users,
+            time=time,
         )
+        vars(joined)["_last_time"] = last_time
+        return joined
+
+    def on_own_clock(self, times: Floats, clock: Clock) -> Floats:
+        """The `times` of another clock on that of these ratings."""
+        # A count that passes 2,000, or has reached a billion, only looks like a calendar.
+        goes_on = clock.unit == "years" or bool((times <= 10 * self._last_time).all())
+        if goes_on and clock.is_calendar and not self.clock.is_calendar:
+            return times
+        return self.clock.convert(times, clock)
+
+    @cached_property
+    def _last_time(self) -> float:
+        return -np.inf if self.time is None or not len(self) else float(self.time.max())
+
+    def _own_levels(self, other: "Ratings") -> Indices:
+        if other.levels.names == self.levels.names:
+            return other.level
+        used, level = np.unique(other.level, return_inverse=True)
+        try:
+            return self.levels.encode([other.levels.names[i] for i in used])[level]
+        except RowError as error:
+            raise InputError(f"in the new ratings, {error.problem}") from None
 
     @classmethod
     def from_arrays(
@@ -114,6 +154,7 @@ class Ratings:
         levels: LevelsOption = None,
         bins: BinsOption = None,
         separate_ids: bool = False,
+        time_unit: str | None = None,
     ) -> "Ratings":
         """From equally long sequences of ids, raw levels and, optionally, numbers or dates."""
         if levels is None and getattr(getattr(level, "dtype", None), "ordered", False):
@@ -122,7 +163,8 @@ class Ratings:
         check_size(len(source))
         _check_lengths(source=source, target=target, level=level)
         users, source, target = index_users(source, target, separate_ids)
-        return cls._from_edges(adapters.Edges(users, source, target, level, time), levels, bins)
+        edges = adapters.Edges(users, source, target, level, time)
+        return cls._from_edges(edges, levels, bins, time_unit)
 
     @classmethod
     def from_frame(
@@ -133,10 +175,13 @@ class Ratings:
         levels: LevelsOption = None,
         bins: BinsOption = None,
         separate_ids: bool = False,
+        time_unit: str | None = None,
     ) -> "Ratings":
         """From a pandas DataFrame, whose columns are found as a file's are."""
         arrays = adapters.frame_columns(frame, columns)
-        return cls.from_arrays(*arrays, levels=levels, bins=bins, separate_ids=separate_ids)
+        return cls.from_arrays(
+            *arrays, levels=levels, bins=bins, separate_ids=separate_ids, time_unit=time_unit
+        )
 
     @classmethod
     def from_sparse(
@@ -153,7 +198,7 @@ class Ratings:
         if not isinstance(matrices, Mapping):
             matrices = adapters.name_matrices(matrices, levels)
             levels = list(matrices) if levels is None else levels
-        return cls._from_edges(adapters.sparse_edges(matrices, separate_ids), levels, None)
+        return cls._from_edges(adapters.sparse_edges(matrices, separate_ids), levels)
 
     @classmethod
     def from_networkx(
@@ -164,12 +209,13 @@ class Ratings:
         time: str | None = None,
         levels: LevelsOption = None,
         bins: BinsOption = None,
+        time_unit: str | None = None,
     ) -> "Ratings":
         """From a NetworkX graph. `level` and `time` name edge attributes with unusual names.
 
-        An undirected edge is a rating in each direction.
+        An undirected graph gives undirected ratings.
         """
-        return cls._from_edges(adapters.networkx_edges(graph, level, time), levels, bins)
+        return cls._from_edges(adapters.networkx_edges(graph, level, time), levels, bins, time_unit)
 
     @classmethod
     def from_pyg(
@@ -180,20 +226,29 @@ class Ratings:
         time: str | None = None,
         levels: LevelsOption = None,
         bins: BinsOption = None,
+        time_unit: str | None = None,
     ) -> "Ratings":
         """From a PyTorch Geometric `Data`, whose node i is user i.
 
         `level` and `time` name edge attributes with unusual names.
         """
-        return cls._from_edges(adapters.pyg_edges(data, level, time), levels, bins)
+        return cls._from_edges(adapters.pyg_edges(data, level, time), levels, bins, time_unit)
 
     @classmethod
     def _from_edges(
-        cls, edges: adapters.Edges, levels: LevelsOption, bins: BinsOption
+        cls,
+        edges: adapters.Edges,
+        levels: LevelsOption,
+        bins: BinsOption = None,
+        time_unit: str | None = None,
     ) -> "Ratings":
         found, level = encode_levels(edges.level, levels, bins)
-        time = None if edges.time is None else as_seconds(edges.time)
-        return cls(edges.source, edges.target, level, edges.users, found, time)
+        ratings = cls(edges.source, edges.target, level, edges.users, found)
+        if edges.time is not None:
+            times = parse_times(edges.time, plain=time_unit is not None)
+            ratings = replace(ratings, time=times.values, clock=Clock.of_parsed(times, time_unit))
+        ratings, _ = mirrors.settled(ratings, declared=edges.undirected)
+        return ratings
 
 
 def _check_lengths(**columns: Any) -> None:

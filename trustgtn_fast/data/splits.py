@@ -82,7 +82,8 @@ def split_ratings(
     """Split by "time", the default where there are times, or at "random", stratified by level.
 
     `valid_size` is a share of the training part, so the test rows do not depend on it. A random
-    split keeps the ratings of a pair together unless `by_row` is set.
+    split keeps the ratings of a pair together unless `by_row` is set. Both directions of undirected
+    ratings always stay together.
     """
     none = np.empty(0, np.int64)
     whole = Split(ratings, np.arange(len(ratings)), none, none, "files", len(ratings))
@@ -119,9 +120,9 @@ def _latest(time: Floats, share: float) -> Mask:
 
 
 def _random(ratings: Ratings, share: float, seed: int, by_row: bool) -> Mask:
-    if by_row:
+    if by_row and not ratings.undirected:
         return _stratified(ratings.level, share, seed)
-    _, first, pair = np.unique(ratings.pair_keys(), return_index=True, return_inverse=True)
+    _, first, pair = np.unique(ratings.group_keys(), return_index=True, return_inverse=True)
     return _stratified(ratings.level[first], share, seed)[pair]
 
 

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from trustgtn_fast.data.cells import MISSING_WORDS, listed
-from trustgtn_fast.data.columns import ColumnsOption, is_position, plain, role_of
+from trustgtn_fast.data.columns import ColumnsOption, is_position
+from trustgtn_fast.data.layout import Layout
+from trustgtn_fast.data.levels import Levels
+from trustgtn_fast.data.names import plain, role_of
 from trustgtn_fast.data.users import TRUSTEE, TRUSTER, Users
 from trustgtn_fast.errors import RowError
 
@@ -26,6 +29,8 @@ class Hints:
     columns: ColumnsOption = None
     header: bool | None = None
     known: Users | None = None
+    levels: Levels | None = None
+    layout: Layout | None = None  # of an earlier file of the same kind
 
 
 def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
@@ -71,6 +76,8 @@ def _names_columns(row: Row, hints: Hints) -> bool:
     given = {plain(str(name)) for name in hints.columns or () if not is_position(name)}
     if given and given <= set(map(plain, row)):
         return True
+    if hints.layout is not None and hints.layout.names_ends(row):
+        return True
     if row[:3] == ["", "0", "1"]:  # a DataFrame whose columns have no names
         return True
     roles = {role_of(cell) for cell in row} - {None}
@@ -93,7 +100,10 @@ def _heads(row: Row, records: list[Row], hints: Hints, index: int) -> bool:
     # "trust" is as often a level as the name of a column.
     either = len(row) > 2 and plain(row[2]) == "trust" and re.fullmatch(r"[\w ]+", row[0] + row[1])
     below = {cell.casefold() for record in records for cell in record}
-    below -= {row[2].casefold()} if either else set()
+    if hints.levels is not None:
+        below |= {name.casefold() for name in hints.levels.names}
+    if either:
+        below.discard(row[2].casefold())
     if (
         not records
         or _known_ids(row, hints.known)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from trustgtn_fast.data.cells import NUMBER, Indices, shown
-from trustgtn_fast.data.header import SAMPLE_ROWS, Hints, Row, find_header, is_comment
+from trustgtn_fast.data.io.header import SAMPLE_ROWS, Hints, Row, find_header, is_comment
 from trustgtn_fast.errors import InputError, RowError
 
 _DELIMITERS = "\t;,|"  # in a tie the first wins; spaces are the last resort

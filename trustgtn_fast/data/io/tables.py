@@ -24,8 +24,8 @@ from trustgtn_fast.data.cells import (
     refuse,
     shown,
 )
-from trustgtn_fast.data.delimited import parse_delimited
-from trustgtn_fast.data.header import COMMENT, SAMPLE_ROWS, Hints, Row, find_header
+from trustgtn_fast.data.io.delimited import parse_delimited
+from trustgtn_fast.data.io.header import COMMENT, SAMPLE_ROWS, Hints, Row, find_header
 from trustgtn_fast.errors import InputError, RowError
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,7 @@ class Table:
     header: Row | None
     columns: list[pa.ChunkedArray]
     rows: Indices  # each record's row in the file, from 1
+    undirected: bool = False  # whether the file says so
 
     @contextmanager
     def located(self) -> Iterator[None]:

@@ -1,0 +1,28 @@
+"""Ids as text, in the one spelling under which users are stored."""
+
+from typing import Any
+from unicodedata import normalize
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustgtn_fast.data.cells import as_mask, text_column
+
+
+def as_given(values: Any) -> pa.Array:
+    """Strings or numbers as text, with strings left exactly as they are."""
+    return text_column(values).combine_chunks()
+
+
+def as_text(values: Any) -> pa.Array:
+    """Strings or numbers as ids: `7`, `7.0`, `"7"` and `" 7"` all give `"7"`.
+
+    Ids are trimmed, and their accents are composed (Unicode's NFC).
+    """
+    text = pc.utf8_trim_whitespace(as_given(values))
+    accented = as_mask(pc.invert(pc.string_is_ascii(text)))
+    if not accented.any():
+        return text
+    # Arrow's own `utf8_normalize` leaves accents decomposed, even if it is asked for NFC.
+    composed = [normalize("NFC", cell) for cell in text.filter(accented).to_pylist()]
+    return pc.replace_with_mask(text, accented, pa.array(composed, text.type))

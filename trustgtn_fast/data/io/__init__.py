@@ -1,0 +1,1 @@
+"""Files: their formats, and the ratings, pairs and features that they hold."""
