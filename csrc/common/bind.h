@@ -4,8 +4,11 @@
 
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
+#include <string>
 #include <type_traits>
 #include <unordered_map>
+#include <vector>
 
 #include "common/chains.h"
 #include "common/spmm.h"
@@ -51,14 +54,38 @@ struct Field {
   }
 };
 
-struct Fields {
-  const py::kwargs& given;
-
-  // A keyword that is left out is None: a null pointer, and an error for any other field.
-  Field operator[](const char* name) const {
-    PyObject* value = PyDict_GetItem(given.ptr(), interned(name).ptr());
-    return {py::reinterpret_borrow<py::object>(value ? value : Py_None)};
+// A call's keywords. An absent operand is passed as None, so leaving one out is always a mistake.
+class Fields {
+ public:
+  // Returns read(fields), which must use every keyword that was given.
+  template <class Read>
+  static auto read_all(const py::kwargs& given, Read read) {
+    const Fields fields(given);
+    const auto args = read(fields);
+    fields.refuse_unread();
+    return args;
   }
+
+  Field operator[](const char* name) const {
+    PyObject* const key = interned(name).ptr();
+    PyObject* const value = PyDict_GetItem(given.ptr(), key);
+    if (!value) throw py::type_error(std::string("the kernel's keyword '") + name + "' is missing");
+    if (std::find(used.begin(), used.end(), key) == used.end()) used.push_back(key);
+    return {py::reinterpret_borrow<py::object>(value)};
+  }
+
+ private:
+  explicit Fields(const py::kwargs& given) : given(given) { used.reserve(given.size()); }
+
+  void refuse_unread() const {
+    if (used.size() == given.size()) return;
+    py::set unread(given);
+    for (PyObject* key : used) unread.attr("discard")(py::handle(key));
+    throw py::type_error("the kernel takes no keyword " + std::string(py::repr(unread)));
+  }
+
+  const py::kwargs& given;
+  mutable std::vector<PyObject*> used;
 };
 
 inline Side side(const Field& f) {
@@ -86,15 +113,14 @@ inline SpmmArgs spmm_args(const Fields& f) {
           .rotation = f["rotation"],
           .out = f["out"],
           .slots = f["slots"],
-          .x = f["x"],
-          .d_score = f["d_score"],
+          .x = nullptr,
+          .d_score = nullptr,
           .parts = f["parts"]};
 }
 
 inline Sums sums(const Field& pair) {
   if (pair.value.is_none()) return {};
-  const auto tensors = pair.value.cast<py::tuple>();
-  return {.out = Field{tensors[0]}, .slots = Field{tensors[1]}};
+  return {.out = pair["out"], .slots = pair["slots"]};
 }
 
 inline ByRelation by_relation(const Field& f) {
@@ -121,7 +147,12 @@ inline RotationArgs rotation_args(const Fields& f) {
   return {.size = f["size"], .half = f["half"], .phase = f["phase"], .out = f["out"]};
 }
 
-inline BackwardArgs backward_args(const Fields& f) { return {spmm_args(f), gradient_args(f)}; }
+inline BackwardArgs backward_args(const Fields& f) {
+  BackwardArgs a{.pass = spmm_args(f), .gradients = gradient_args(f)};
+  a.pass.x = f["x"];
+  a.pass.d_score = f["d_score"];
+  return a;
+}
 
 inline ChainArgs chain_args(const Fields& f) {
   return {.offsets = f["offsets"],

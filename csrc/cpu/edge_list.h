@@ -16,20 +16,20 @@ constexpr int kGroup = 2;       // channels whose gates lie side by side
 struct EdgeList {
   // Past `size` the lists hold earlier blocks' entries. They are valid indices, so a last partial
   // vector and the prefetches may use them.
-  static constexpr int kRoom = kBlock + 32;
+  static constexpr int kCapacity = kBlock + 32;
 
   const Chunk* chunks;
   int num_chunks;
   int span, size;  // of the block's edges: all, and the visible ones
 
   alignas(64) int32_t chunk_end[kBlock];
-  alignas(64) int32_t place[kRoom];  // among all of the block's edges
-  alignas(64) int32_t neighbor[kRoom]{}, relation[kRoom]{};
-  alignas(64) int32_t ends_run[kRoom];  // a run is a chunk's edges of one relation
+  alignas(64) int32_t place[kCapacity];  // among all of the block's edges
+  alignas(64) int32_t neighbor[kCapacity]{}, relation[kCapacity]{};
+  alignas(64) int32_t ends_run[kCapacity];  // a run is a chunk's edges of one relation
 
   // An edge's weight is relation_weight * base + gate_weight * gate: both carry its scale.
-  alignas(64) float scale[kRoom]{}, base[kRoom];
-  alignas(64) float gate[kRoom * kGroup]{}, slope[kRoom * kGroup];  // [edges, G]
+  alignas(64) float scale[kCapacity]{}, base[kCapacity];
+  alignas(64) float gate[kCapacity * kGroup]{}, slope[kCapacity * kGroup];  // [edges, G]
 
   // Takes as many chunks as fit.
   void collect(const Side& side, const Chunk* first, const Chunk* end) {

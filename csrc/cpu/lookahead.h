@@ -10,10 +10,10 @@ namespace trustgtn::TRUSTGTN_TARGET {
 
 class Lookahead {
  public:
-  // Stretches are fetched in the order of their adding. Any beyond the room are left out.
+  // Stretches are fetched in the order of their adding. Any beyond the capacity are left out.
   void add(const void* start, int64_t bytes) {
     const char* const from = static_cast<const char*>(start);
-    if (bytes > 0 && count < kRoom) stretches[count++] = {from, from + bytes};
+    if (bytes > 0 && count < kCapacity) stretches[count++] = {from, from + bytes};
   }
 
   void clear() { first = count = 0; }
@@ -28,10 +28,10 @@ class Lookahead {
   }
 
  private:
-  static constexpr int kRoom = 4;
+  static constexpr int kCapacity = 4;
   struct Stretch {
     const char *next, *end;
-  } stretches[kRoom];
+  } stretches[kCapacity];
   int first, count;
 };
 

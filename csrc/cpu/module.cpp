@@ -7,7 +7,7 @@ namespace {
 
 const auto bind = [](auto kernel, auto read) {
   return [=](int threads, const py::kwargs& given) {
-    const auto args = read({given});
+    const auto args = Fields::read_all(given, read);
     const py::gil_scoped_release release;
     return kernel(args, threads);
   };

@@ -17,7 +17,7 @@ struct PlanArgs {
   int64_t edges, sources, targets, relations;
   int64_t limit, relation_limit;  // on a chunk's length, which is below 512
   const int64_t *source, *target, *relation;
-  void* room;       // as many bytes as `plan_room` asks for
+  void* workspace;  // as many bytes as `plan_workspace` asks for
   int32_t* totals;  // each grouping's chunks and hubs, and whether an index is out of range
 
   struct Grouping {
@@ -30,7 +30,7 @@ struct PlanArgs {
   int64_t chunks;
 };
 
-int64_t plan_room(const PlanArgs& args, cudaStream_t);
+int64_t plan_workspace(const PlanArgs& args, cudaStream_t);
 void sort_edges(const PlanArgs& args, cudaStream_t stream);
 void write_plan(const PlanArgs& args, cudaStream_t stream);
 

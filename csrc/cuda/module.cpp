@@ -6,35 +6,39 @@ namespace trustgtn::gpu {
 namespace {
 
 PlanArgs plan_args(const Fields& f) {
-  PlanArgs a{.edges = f["edges"],
-             .sources = f["sources"],
-             .targets = f["targets"],
-             .relations = f["relations"],
-             .limit = f["limit"],
-             .relation_limit = f["relation_limit"],
-             .source = f["source"],
-             .target = f["target"],
-             .relation = f["relation"],
-             .room = f["room"],
-             .totals = f["totals"]};
-  const py::object plan = f["plan"].value;
-  if (plan.is_none()) return a;
-  PlanArgs::Grouping* out = a.out;
-  for (const char* name : {"by_target", "by_source", "by_relation"}) {
-    const py::object part = plan.attr(name);
-    const auto field = [&](const char* name) { return Field{py::getattr(part, name, py::none())}; };
-    *out++ = {field("chunks"), field("hubs"), field("neighbor"), field("relation"), field("order")};
-    a.chunks += py::len(part.attr("chunks"));
-  }
-  a.position = Field{plan.attr("position")};
-  a.by_relation = Field{plan.attr("by_relation").attr("edges")};
+  return {.edges = f["edges"],
+          .sources = f["sources"],
+          .targets = f["targets"],
+          .relations = f["relations"],
+          .limit = f["limit"],
+          .relation_limit = f["relation_limit"],
+          .source = f["source"],
+          .target = f["target"],
+          .relation = f["relation"],
+          .workspace = f["workspace"],
+          .totals = f["totals"]};
+}
+
+PlanArgs write_plan_args(const Fields& f) {
+  const Field plan = f["plan"], by_relation = plan["by_relation"];
+  const auto grouping = [](const Field& side) -> PlanArgs::Grouping {
+    return {side["chunks"], side["hubs"], side["neighbor"], side["relation"], side["order"]};
+  };
+  PlanArgs a = plan_args(f);
+  a.out[0] = grouping(plan["by_target"]);
+  a.out[1] = grouping(plan["by_source"]);
+  a.out[2] = {.chunks = by_relation["chunks"], .hubs = by_relation["hubs"]};
+  for (const char* name : {"by_target", "by_source", "by_relation"})
+    a.chunks += plan[name]["chunks"].rows();
+  a.position = plan["position"];
+  a.by_relation = by_relation["edges"];
   return a;
 }
 
 const auto bind = [](auto launcher, auto read) {
   return [=](int device, uintptr_t stream, const py::kwargs& given) {
     check(cudaSetDevice(device));  // this module's runtime is not torch's
-    return launcher(read({given}), reinterpret_cast<cudaStream_t>(stream));
+    return launcher(Fields::read_all(given, read), reinterpret_cast<cudaStream_t>(stream));
   };
 };
 
@@ -45,12 +49,12 @@ PYBIND11_MODULE(_trustgtn_cuda, m) {
   m.def("backward", bind(backward, backward_args));
   m.def("rotation", bind(rotation, rotation_args));
   m.def("chains", bind(chains, chain_args));
-  m.def("plan_room", bind(plan_room, plan_args));
+  m.def("plan_workspace", bind(plan_workspace, plan_args));
   m.def("sort_edges", bind(sort_edges, plan_args));
-  m.def("write_plan", bind(write_plan, plan_args));
-  m.def("count_tables", count_tables);
-  m.def("probe",
-        bind([](const Fields&, cudaStream_t) { probe(); }, [](const Fields& f) { return f; }));
+  m.def("write_plan", bind(write_plan, write_plan_args));
+  m.def("count_tables", count_tables, py::arg("chunks"), py::arg("relations"), py::arg("channels"),
+        py::arg("width"));
+  m.def("probe", bind([](int, cudaStream_t) { probe(); }, [](const Fields&) { return 0; }));
   add_dense_kernels(m, dense_kernels(), bind);
 }
 

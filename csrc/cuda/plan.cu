@@ -17,7 +17,7 @@ constexpr int kGroupings = 3, kByRelation = 2, kLengthBits = 9;
 // How many chunks, in the low half, and hubs, in the high half.
 using Tally = uint64_t;
 
-// The arguments, and the buffers that are cut from their `room`.
+// The arguments, and the buffers that are cut from their `workspace`.
 struct Planner : PlanArgs {
   int rows;
   uint32_t *keys[2], *chunk_keys[2];  // before and after sorting
@@ -30,7 +30,7 @@ struct Planner : PlanArgs {
   explicit Planner(const PlanArgs& args) : PlanArgs(args), rows(targets + sources + relations) {
     const int items = kGroupings * edges, chunks = rows + items / least(limit, relation_limit);
     const auto take = [&]<class T>(T*& buffer, size_t count) {
-      buffer = reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(room) + bytes);
+      buffer = reinterpret_cast<T*>(reinterpret_cast<uintptr_t>(workspace) + bytes);
       bytes += ceil_div(count * sizeof(T), 256) * 256;
     };
     for (int n = 0; n < 2; ++n) {
@@ -173,7 +173,7 @@ void each(const Planner& p, int size, cudaStream_t stream) {
 
 }  // namespace
 
-int64_t plan_room(const PlanArgs& args, cudaStream_t) { return Planner(args).bytes; }
+int64_t plan_workspace(const PlanArgs& args, cudaStream_t) { return Planner(args).bytes; }
 
 void sort_edges(const PlanArgs& args, cudaStream_t stream) {
   Planner p(args);

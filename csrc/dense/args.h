@@ -11,24 +11,10 @@ namespace trustgtn {
 
 enum class Activation { kNone, kElu, kRelu };
 
-// What the backward does for a Linear's input: nothing, its gradient, or its step of Adam.
-enum class InputRole { kConstant, kVariable, kStepped };
-
 // For each pair, nodes[source, 0] + nodes[target, 1].
 struct PairEnds {
   const void* nodes;  // [N, 2, width]
   const int64_t *source, *target;
-};
-
-struct AdamSettings {
-  const float *rate, *step;
-  float rest1, rest2;  // 1 - beta
-  float log_beta1, log_beta2, eps, decay;
-  bool decoupled;
-};
-
-struct AdamState {
-  float *parameter, *mean, *square;
 };
 
 struct LinearShape {
@@ -37,7 +23,7 @@ struct LinearShape {
   int64_t score_channels;  // C of the output, or 0 with no `score`
   bool transposed;         // the weight is [inputs, outputs]
   Activation activation;
-  InputRole input;
+  bool input_gradient;  // whether the backward computes it
 };
 
 // out = dropout(activation(input @ weight.T + bias + ends)). The input is x or, with y,
@@ -64,11 +50,7 @@ struct LinearBackwardArgs {
   const void *grad, *other_grad;  // they add up
   void *d_x, *d_y, *d_ends;
   float *d_weight, *d_bias, *d_score;
-  float* room;  // as many numbers as `linear_room` asks for
-
-  // Of an x that is stepped.
-  AdamState state;
-  AdamSettings adam;
+  float* workspace;  // as many numbers as `linear_workspace` asks for
 };
 
 struct PairSumArgs {
@@ -112,6 +94,17 @@ struct HopWeightArgs {
   float* carried;  // [1 + gated, R, C]: what later hops add to the gradients of a hop's weights
 };
 
+struct AdamSettings {
+  const float *rate, *step;
+  float rest1, rest2;  // 1 - beta
+  float log_beta1, log_beta2, eps, decay;
+  bool decoupled;
+};
+
+struct AdamState {
+  float *parameter, *mean, *square;
+};
+
 struct AdamTensor {
   AdamState state;
   const float* grad;
@@ -131,8 +124,8 @@ struct DenseKernels {
   template <class Args>
   using Kernel = void (*)(const Args&, Queue);
 
-  // The size of the backward's `room`, or 0 if the shape does not fit the device.
-  int64_t (*linear_room)(const LinearShape&, Queue);
+  // The size of the backward's `workspace`, or 0 if the shape does not fit the device.
+  int64_t (*linear_workspace)(const LinearShape&, Queue);
   Kernel<LinearArgs> linear;
   Kernel<LinearBackwardArgs> linear_backward;
   Kernel<PairSumArgs> pair_sum, pair_sum_backward;

@@ -23,8 +23,6 @@ inline AdamSettings adam_settings(const Fields& f) {
           .decoupled = f["decoupled_weight_decay"]};
 }
 
-inline AdamState adam_state(const py::tuple& t) { return {Field{t[0]}, Field{t[1]}, Field{t[2]}}; }
-
 inline LinearShape linear_shape(const Fields& f) {
   return {.rows = f["rows"],
           .inputs = f["inputs"],
@@ -33,7 +31,7 @@ inline LinearShape linear_shape(const Fields& f) {
           .score_channels = f["score_channels"],
           .transposed = f["transposed"],
           .activation = f["activation"],
-          .input = f["input"]};
+          .input_gradient = f["input_gradient"]};
 }
 
 inline LinearArgs linear_args(const Fields& f) {
@@ -57,7 +55,6 @@ inline LinearArgs linear_args(const Fields& f) {
 }
 
 inline LinearBackwardArgs linear_backward_args(const Fields& f) {
-  const py::object state = f["state"].value;
   return {.forward = linear_args(f),
           .grad = f["grad"],
           .other_grad = f["other_grad"],
@@ -67,21 +64,26 @@ inline LinearBackwardArgs linear_backward_args(const Fields& f) {
           .d_weight = f["d_weight"],
           .d_bias = f["d_bias"],
           .d_score = f["d_score"],
-          .room = f["room"],
-          .state = state.is_none() ? AdamState{} : adam_state(state),
-          .adam = state.is_none() ? AdamSettings{} : adam_settings(f)};
+          .workspace = f["workspace"]};
 }
 
 inline PairSumArgs pair_sum_args(const Fields& f) {
-  return {.pairs = f["pairs"],
-          .width = f["width"],
-          .dtype = f["dtype"],
-          .ends = pair_ends(f),
-          .out = f["out"],
-          .num_nodes = f["num_nodes"],
-          .grad = f["grad"],
-          .order = f["order"],
-          .offsets = f["offsets"]};
+  PairSumArgs a{};
+  a.pairs = f["pairs"];
+  a.width = f["width"];
+  a.dtype = f["dtype"];
+  a.ends = pair_ends(f);
+  a.out = f["out"];
+  a.num_nodes = f["num_nodes"];
+  return a;
+}
+
+inline PairSumArgs pair_sum_backward_args(const Fields& f) {
+  PairSumArgs a = pair_sum_args(f);
+  a.grad = f["grad"];
+  a.order = f["order"];
+  a.offsets = f["offsets"];
+  return a;
 }
 
 inline CrossEntropyArgs cross_entropy_args(const Fields& f) {
@@ -102,8 +104,15 @@ inline PhaseArgs phase_args(const Fields& f) {
           .projection = f["projection"],
           .pairs = f["pairs"],
           .phase = f["phase"],
-          .d_vector = f["d_vector"],
-          .d_projection = f["d_projection"]};
+          .d_vector = nullptr,
+          .d_projection = nullptr};
+}
+
+inline PhaseArgs phase_backward_args(const Fields& f) {
+  PhaseArgs a = phase_args(f);
+  a.d_vector = f["d_vector"];
+  a.d_projection = f["d_projection"];
+  return a;
 }
 
 inline HopWeightArgs hop_weight_args(const Fields& f) {
@@ -113,17 +122,27 @@ inline HopWeightArgs hop_weight_args(const Fields& f) {
           .gated = f["gated"],
           .filters = f["filters"],
           .weights = f["weights"],
-          .grad = f["grad"],
-          .d_filters = f["d_filters"],
-          .carried = f["carried"]};
+          .grad = nullptr,
+          .d_filters = nullptr,
+          .carried = nullptr};
+}
+
+inline HopWeightArgs hop_weight_backward_args(const Fields& f) {
+  HopWeightArgs a = hop_weight_args(f);
+  a.grad = f["grad"];
+  a.d_filters = f["d_filters"];
+  a.carried = f["carried"];
+  return a;
 }
 
 inline AdamArgs adam_args(const Fields& f) {
   AdamArgs a{.settings = adam_settings(f), .tensors = {}, .count = 0};
   for (const py::handle item : f["tensors"].value) {
     if (a.count == AdamArgs::kMaxTensors) throw py::value_error("too many tensors for one launch");
-    const auto t = item.cast<py::tuple>();
-    a.tensors[a.count++] = {adam_state(t), Field{t[3]}, Field{t[0]}.call("numel").cast<int64_t>()};
+    const Field t{py::reinterpret_borrow<py::object>(item)};
+    a.tensors[a.count++] = {.state = {t["parameter"], t["mean"], t["square"]},
+                            .grad = t["grad"],
+                            .size = t["parameter"].call("numel").cast<int64_t>()};
   }
   return a;
 }
@@ -131,16 +150,16 @@ inline AdamArgs adam_args(const Fields& f) {
 // `bind(kernel, read)` makes the Python function that reads the arguments and runs the kernel.
 template <class Queue, class Bind>
 void add_dense_kernels(py::module_ module, const DenseKernels<Queue>& k, Bind bind) {
-  module.def("linear_room", bind(k.linear_room, linear_shape))
+  module.def("linear_workspace", bind(k.linear_workspace, linear_shape))
       .def("linear", bind(k.linear, linear_args))
       .def("linear_backward", bind(k.linear_backward, linear_backward_args))
       .def("pair_sum", bind(k.pair_sum, pair_sum_args))
-      .def("pair_sum_backward", bind(k.pair_sum_backward, pair_sum_args))
+      .def("pair_sum_backward", bind(k.pair_sum_backward, pair_sum_backward_args))
       .def("cross_entropy", bind(k.cross_entropy, cross_entropy_args))
       .def("phases", bind(k.phases, phase_args))
-      .def("phases_backward", bind(k.phases_backward, phase_args))
+      .def("phases_backward", bind(k.phases_backward, phase_backward_args))
       .def("hop_weights", bind(k.hop_weights, hop_weight_args))
-      .def("hop_weights_backward", bind(k.hop_weights_backward, hop_weight_args))
+      .def("hop_weights_backward", bind(k.hop_weights_backward, hop_weight_backward_args))
       .def("adam", bind(k.adam, adam_args));
 }
 

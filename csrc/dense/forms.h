@@ -21,7 +21,7 @@ struct Form {
     const LinearShape& s = a.shape;
     return activation == a.shape.activation && mixed_width == s.mixed_width &&
            score_channels == s.score_channels && transposed == s.transposed &&
-           (!transposed || s.input == InputRole::kConstant) &&
+           (!transposed || !s.input_gradient) &&
            (!inputs || (inputs == s.inputs && tiling.slices == 1)) &&
            (!outputs || outputs == s.outputs) && a.dtype == DType::kFloat32;
   }
@@ -41,7 +41,7 @@ TRUSTGTN_INLINE void assume(LinearArgs& a, Tiling& tiling, bool backward) {
     if (F.mixed_width) a.seed = nullptr, a.dropout = 0;
     if (F.activation == Activation::kNone) a.seed = nullptr;
     if (F.score_channels || F.transposed) a.bias = nullptr;
-    if (F.transposed) a.shape.input = InputRole::kConstant;
+    if (F.transposed) a.shape.input_gradient = false;
     tiling.place(a.shape, backward);
   }
 }

@@ -8,9 +8,16 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-constexpr DenseKernels<Queue> kDense = {
-    linear_room,   linear, linear_backward, pair_sum,    pair_sum_backward,
-    cross_entropy, phases, phases_backward, hop_weights, hop_weights_backward,
-    adam};
+constexpr DenseKernels<Queue> kDense = {linear_workspace,
+                                        linear,
+                                        linear_backward,
+                                        pair_sum,
+                                        pair_sum_backward,
+                                        cross_entropy,
+                                        phases,
+                                        phases_backward,
+                                        hop_weights,
+                                        hop_weights_backward,
+                                        adam};
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

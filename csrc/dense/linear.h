@@ -28,10 +28,9 @@ struct LinearStages {
     return {at, Index(least(tiling.slice, a.shape.inputs - at))};
   }
 
-  template <class Number>
-  TRUSTGTN_INLINE Window<Number> like_input(const void* matrix, int64_t first, Slice slice,
-                                            Matrix<> tile) const {
-    return {static_cast<const Number*>(matrix) + slice.at, Index(a.shape.inputs), slice.size, first,
+  TRUSTGTN_INLINE Window<In> like_input(const void* matrix, int64_t first, Slice slice,
+                                        Matrix<> tile) const {
+    return {static_cast<const In*>(matrix) + slice.at, Index(a.shape.inputs), slice.size, first,
             tile};
   }
 
@@ -83,9 +82,9 @@ struct LinearStages {
   };
 
   TRUSTGTN_INLINE Input input_of(int64_t first, Slice slice, float* scratch) const {
-    Window<In> x = like_input<In>(a.x, first, slice, tiling.input.in(scratch));
+    Window<In> x = like_input(a.x, first, slice, tiling.input.in(scratch));
     x.rows = a.x_rows;
-    return {a, x, like_input<In>(a.y, first, slice, tiling.beside_input[0].in(scratch))};
+    return {a, x, like_input(a.y, first, slice, tiling.beside_input.in(scratch))};
   }
 };
 

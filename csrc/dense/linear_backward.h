@@ -4,7 +4,6 @@
 // slots in order.
 #pragma once
 
-#include "dense/adam.h"
 #include "dense/linear.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {
@@ -41,10 +40,10 @@ struct LinearBackward : LinearStages<In, T> {
     const Matrix<> weight = tiling.weight.in(scratch), d_input = tiling.d_input.in(scratch);
     const Index part = Index(block) / tiling.slices, outputs = all_outputs(s);
     const Slice slice = this->slice(Index(block) % tiling.slices);
-    float* const sums = g.room + part * slot.size;
+    float* const sums = g.workspace + part * slot.size;
     const Matrix<> d_weight{sums + slice.at * (s.transposed ? slot.stride : 1), Index(slot.stride)};
     const int64_t seed = a.seed ? *a.seed : 0;
-    const bool to_input = reaches_input(s), stepped = steps_input(s), partnered = is_partnered(s);
+    const bool to_input = s.input_gradient, partnered = is_partnered(s);
 
     if (to_input) this->read_weight(weight, slice, true);
     bool started = false;
@@ -53,15 +52,10 @@ struct LinearBackward : LinearStages<In, T> {
         return {static_cast<const T*>(matrix), Index(s.outputs), Index(s.outputs), first,
                 region.in(scratch)};
       };
-      const auto moment = [&](const float* matrix, Region region) {
-        return this->template like_input<float>(matrix, first, slice, region.in(scratch));
-      };
       const auto input = this->input_of(first, slice, scratch);
       const Window<T> grad = like_output(g.grad, tiling.output);
       const Window<T> partner =
           like_output(s.score_channels ? g.other_grad : a.out, tiling.beside_output);
-      const Window<float> mean = moment(g.state.mean, tiling.beside_input[0]);
-      const Window<float> square = moment(g.state.square, tiling.beside_input[1]);
 
       input.fetch(count);
       grad.fetch(count);
@@ -76,7 +70,6 @@ struct LinearBackward : LinearStages<In, T> {
       });
       barrier();
 
-      if (stepped) mean.fetch(count), square.fetch(count);
       input.expect(count, count + next);
       grad.expect(count, count + next);
       if (partnered) partner.expect(count, count + next);
@@ -95,13 +88,10 @@ struct LinearBackward : LinearStages<In, T> {
       barrier();
 
       if (!to_input) return;
-      if (stepped)
-        step_input(first, count, slice, input.x.tile, d_input, mean, square);
-      else
-        for_each_row(count, [&](Index i) {
-          finish(first + i, slice, input.x.tile.row(i), input.y, i, d_input.row(i));
-        });
-      if (s.mixed_width || stepped) barrier();  // the next tile overwrites the input
+      for_each_row(count, [&](Index i) {
+        finish(first + i, slice, input.x.tile.row(i), input.y, i, d_input.row(i));
+      });
+      if (s.mixed_width) barrier();  // the next tile overwrites the input
     });
     if (s.score_channels) write_score(sums + slot.score, d_weight);
   }
@@ -151,19 +141,6 @@ struct LinearBackward : LinearStages<In, T> {
         TRUSTGTN_UNROLL(8)
         for (Index i = 0; i < count; ++i) total += load<W>(grad.row(i) + d);
         store(d_bias + d, before + total);
-      });
-    });
-  }
-
-  TRUSTGTN_INLINE void step_input(int64_t first, Index count, Slice slice, Matrix<> input,
-                                  Matrix<> d_input, Window<float> mean,
-                                  Window<float> square) const {
-    const AdamStep step(g.adam);
-    for_each_row(count, [&](Index i) {
-      const int64_t at = (first + i) * a.shape.inputs + slice.at;
-      for_each_vector(slice.size, a.shape.inputs, [&]<int W>(Index d) {
-        step.apply<W>(g.state, at + d, load<W>(input.row(i) + d), load<W>(d_input.row(i) + d),
-                      load<W>(mean.row(i) + d), load<W>(square.row(i) + d));
       });
     });
   }
@@ -225,7 +202,7 @@ struct SumSlots {
     TRUSTGTN_ANYWHERE int64_t blocks() const { return out ? rows * ceil_div(columns, kPiece) : 0; }
   };
 
-  const float* room;
+  const float* workspace;
   int64_t parts;
   Slot slot;
   Table tables[3];
@@ -235,7 +212,7 @@ struct SumSlots {
     for (; block >= table->blocks(); ++table) block -= table->blocks();
     const Index pieces = ceil_div(table->columns, kPiece);
     const Index row = Index(block) / pieces, at = Index(block) % pieces * kPiece;
-    const float* from = room + table->offset + row * slot.stride + at;
+    const float* from = workspace + table->offset + row * slot.stride + at;
     float* to = table->out + row * table->columns + at;
     sum_rows(
         parts, least(kPiece, table->columns - at), table->columns, scratch,
@@ -244,7 +221,7 @@ struct SumSlots {
   }
 };
 
-inline int64_t linear_room(const LinearShape& s, Queue queue) {
+inline int64_t linear_workspace(const LinearShape& s, Queue queue) {
   if (!Tiling::choose(s, false, queue).parts) return 0;
   return Tiling::choose(s, true, queue).parts * Slot::of(s).size;
 }
@@ -260,7 +237,7 @@ inline void linear_backward(const LinearBackwardArgs& g, Queue queue) {
   });
 
   const SumSlots sum{
-      g.room,
+      g.workspace,
       tiling.parts,
       slot,
       {{g.d_weight, 0, s.transposed ? s.inputs : s.outputs, s.transposed ? s.outputs : s.inputs},

@@ -21,9 +21,6 @@ TRUSTGTN_SHARED int64_t all_outputs(const LinearShape& s) {
   return s.outputs + 2 * s.score_channels;
 }
 
-TRUSTGTN_SHARED bool reaches_input(const LinearShape& s) { return s.input != InputRole::kConstant; }
-TRUSTGTN_SHARED bool steps_input(const LinearShape& s) { return s.input == InputRole::kStepped; }
-
 // Whether the backward reads a second matrix beside the gradient: the other gradient, or the
 // output.
 TRUSTGTN_SHARED bool is_partnered(const LinearShape& s) {
@@ -37,7 +34,7 @@ struct Tiling {
   int64_t parts = 0, part_rows;  // no parts means that the shape does not fit
   Index tile_rows, slices, slice;
   Region weight, input, output, d_input;
-  Region beside_input[2], beside_output;  // for y or Adam's moments, and for a gradient's partner
+  Region beside_input, beside_output;  // for y, and for a gradient's partner
   int64_t scratch;
 
   static Tiling choose(const LinearShape& s, bool backward, Queue queue) {
@@ -73,15 +70,14 @@ struct Tiling {
       scratch += needed ? padded(rows) * region.stride : 0;
       return region;
     };
-    const bool to_input = backward && reaches_input(s), stepped = backward && steps_input(s);
+    const bool to_input = backward && s.input_gradient;
     weight = backward        ? take(to_input, s.outputs, slice, 2 * kSkew)
              : by_outputs(s) ? take(true, s.outputs, slice)
                              : take(true, slice, s.outputs, 2 * kSkew);
     input = take(true, tile_rows, slice);
     output = take(true, tile_rows, backward ? all_outputs(s) : s.outputs);
     d_input = take(to_input, tile_rows, slice);
-    beside_input[0] = take(kStages && (s.mixed_width || stepped), tile_rows, slice);
-    beside_input[1] = take(kStages && stepped, tile_rows, slice);
+    beside_input = take(kStages && s.mixed_width, tile_rows, slice);
     beside_output = take(kStages && backward && is_partnered(s), tile_rows, s.outputs);
   }
 

@@ -255,3 +255,23 @@ def test_input_of_the_wrong_width_is_an_error(kernels):
     layer = nn.Linear(8, 8, device=kernels.device)
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
         dense.linear(torch.ones(5, 7, device=kernels.device), layer, kernels.backend)
+
+
+@pytest.mark.parametrize("everywhere", [False, True], ids=["own", "global"])
+@pytest.mark.parametrize("kind", ["forward_pre", "forward", "full_backward_pre", "full_backward"])
+def test_a_linear_with_a_hook_is_called(kind, everywhere):
+    layer, calls = nn.Linear(4, 4), []
+    register = getattr(layer, f"register_{kind}_hook")
+    if everywhere:
+        register = getattr(nn.modules.module, f"register_module_{kind}_hook")
+    with register(lambda module, *_: calls.append(module)):
+        dense.linear(torch.ones(3, 4, requires_grad=True), layer, "cpu").sum().backward()
+    assert calls == [layer]
+
+
+def test_the_scores_are_those_of_what_a_hooked_projection_returns():
+    layer, h, score = nn.Linear(4, 6, bias=False), torch.randn(5, 4), torch.randn(2, 2, 3)
+    plain = dense.project(h, layer, 2, score, "cpu")
+    layer.register_forward_hook(lambda module, given, out: 2 * out)
+    for found, half in zip(dense.project(h, layer, 2, score, "cpu"), plain, strict=True):
+        torch.testing.assert_close(found, 2 * half)

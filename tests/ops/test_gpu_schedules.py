@@ -59,7 +59,7 @@ def test_the_kernels_build_the_same_plan(backend, device):
         arguments = torch.stack(ends), edge_type, *sizes
         assert cuda_plan.takes(edges, *sizes)
         found, expected = cuda_plan.build(*arguments), plan.build(*arguments)
-        torch.testing.assert_close(found.flatten(), expected.flatten())
+        torch.testing.assert_close(found.tensors(), expected.tensors())
         for wrong in -1, sizes[2], 2**31 - 1:
             edge_type[-1] = wrong
             assert cuda_plan.build(*arguments) is None

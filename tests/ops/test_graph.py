@@ -53,3 +53,12 @@ def test_a_graph_refilled_through_its_tensors_is_the_other_one(backend, device, 
         mine.copy_(theirs)
     case.graph = old
     assert_same_bits(case.run(backend), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_averaging_divides_by_the_visible_edges(device, dtype):
+    edges = random_edges(device, dtype=dtype)
+    target, scale = edges["edge_index"][1], edges["edge_scale"]
+    visible = target[scale != 0].bincount(minlength=9).clamp(min=1)
+    expected = graph_of(edges | {"edge_scale": scale / visible[target]})
+    torch.testing.assert_close(graph_of(edges).averaged().tensors(), expected.tensors())

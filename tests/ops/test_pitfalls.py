@@ -21,6 +21,7 @@ from tests.ops.samples import (
 )
 from trustgtn_fast import RelationGraph, relation_spmm
 from trustgtn_fast.ops import backends
+from trustgtn_fast.ops.operands import Operands
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's view of the process")
 
@@ -102,6 +103,18 @@ def test_a_backend_that_cannot_take_the_device_says_so():
         sample("cpu").run("cuda")
 
 
+def test_a_kernel_refuses_a_missing_or_misspelt_keyword():
+    launch = backends.Launch("cpu", torch.device("cpu"))
+    phase, out = torch.zeros(1), torch.zeros(2)
+    with pytest.raises(TypeError, match="keyword 'out' is missing"):
+        launch("rotation", size=1, half=1, phase=phase, output=out)
+    with pytest.raises(TypeError, match=r"takes no keyword.*scale"):
+        launch("rotation", size=1, half=1, phase=phase, out=out, scale=None)
+    assert not out.any()
+    launch("rotation", size=1, half=1, phase=phase, out=out)
+    assert out.tolist() == [1, 0]
+
+
 @fused
 def test_offsets_past_2_to_the_31(backend, device):
     if interpreted(backend):
@@ -145,7 +158,7 @@ def test_inputs_are_never_written(backend, device):
     before = copy.deepcopy(case)
     case.run(backend)
     assert_same_bits(case.tensors | {"grad": case.grad}, before.tensors | {"grad": before.grad})
-    assert all(map(torch.equal, case.graph.plan.flatten(), before.graph.plan.flatten()))
+    assert all(map(torch.equal, case.graph.tensors(), before.graph.tensors()))
 
 
 def test_extreme_scores(backend, device):
@@ -266,8 +279,8 @@ def test_nothing_of_size_edges_by_width_is_allocated(backend, device):
 
     edges = 400 if interpreted(backend) else 100_000
     case = sample(device, (40, 40), edges=edges, relations=1, width=64)
-    phase = case.tensors.pop("phase")
-    operands = backends.Operands(*case.tensors.values(), backends.load(backend).rotation(phase))
+    rotation = backends.load(backend).rotation(case.tensors["phase"])
+    operands = Operands(**case.tensors, rotation=rotation)
     with Largest() as largest:
         backends.load(backend).forward(case.graph.plan, operands, 40)
         backends.load(backend).backward(case.graph.plan, operands, case.grad)

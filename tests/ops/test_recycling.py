@@ -67,6 +67,12 @@ def test_shared_and_copied_results_keep_their_values(keep):
     assert kept.eq(1).all() and kept.untyped_storage().nbytes() == kept.nbytes
 
 
+def test_it_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("TRUSTGTN_RECYCLE", "0")
+    filled(1).resize_(2 * SHAPE[0], SHAPE[1])  # which a recycled result refuses
+    assert idle_bytes() == 0
+
+
 def test_a_result_may_be_changed_in_place():
     graph = RelationGraph(torch.arange(1024).expand(2, -1), torch.zeros(1024).long(), 1024, 1)
     x = torch.randn(1024, 2, 256, requires_grad=True)

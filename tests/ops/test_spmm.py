@@ -4,10 +4,12 @@ from functools import partial
 
 import pytest
 import torch
+from torch.library import opcheck
 
 from tests.ops.samples import assert_close, assert_same_bits, fused, plan_with, sample, two_stars
 from trustgtn_fast import RelationGraph, relation_spmm
 from trustgtn_fast.ops import backends
+from trustgtn_fast.ops.operands import Operands
 
 pytestmark = pytest.mark.usefixtures("nan_in_empty")
 
@@ -153,19 +155,20 @@ def test_reference_passes_gradcheck():
 @pytest.mark.parametrize("extras", [False, True])
 def test_opcheck(backend, device, extras):
     case = sample(device, (4, 3), edges=8, gate=extras, rotation=extras, hidden=extras)
-    names = "x", "relation_weight", "gate_weight", "source_score", "target_score", "phase"
-    flat, tensors = case.graph.plan.flatten(), [case.tensors.get(name) for name in names]
-    operators = torch.ops.trustgtn_fast
-    saved = *tensors[:-1], backends.load(backend).rotation(tensors[-1]) if extras else None
-    torch.library.opcheck(operators.relation_spmm_backward, (flat, case.grad, backend, *saved))
-    tensors = [t if t is None else t.requires_grad_() for t in tensors]
-    torch.library.opcheck(operators.relation_spmm, (flat, 3, backend, *tensors))
+    plan, operators = case.graph.plan.tensors(), torch.ops.trustgtn_fast
+    shared = {"plan": plan, "has_weight": True, "has_scale": extras, "backend": backend}
+    operands = Operands(**case.tensors)
+    if extras:
+        operands = operands._replace(rotation=backends.load(backend).rotation(operands.phase))
+    opcheck(operators.relation_spmm_backward, (*shared.values(), case.grad, *operands))
+    leaves = Operands(**{name: t.requires_grad_() for name, t in case.tensors.items()})
+    opcheck(operators.relation_spmm, (*shared.values(), 3, *leaves))
 
 
 def test_opcheck_of_the_plan(device):
     graph = sample(device).graph
     arguments = graph.edge_index, graph.edge_type, 11, 9, 3
-    torch.library.opcheck(torch.ops.trustgtn_fast.build_plan, arguments)
+    opcheck(torch.ops.trustgtn_fast.build_plan, arguments)
 
 
 def test_auto_takes_the_fastest_backend_that_works():

@@ -127,26 +127,68 @@ class TrustGTNConv(nn.Module):
         return out.clone() if out.requires_grad else out  # the caller may change it in place
 
     def convolve(self, graph: RelationGraph, h: Tensor, h_target: Tensor | None = None) -> Tensor:
-        """The layer on a graph that is ready. The backward reads the result."""
-        how = self.project, self.channels, self.score, self.backend
-        sources = dense.project(h, *how)
-        targets = sources if h_target is None else dense.project(h_target, *how)
-        scores = sources.source_score, targets.target_score
+        """The layer on a graph that is ready, with `h_target` if it is bipartite.
+
+        The backward computes the last ELU's slope from the result, so a caller who changes the
+        result in place gets an error from autograd. `forward` returns a copy for that reason.
+        """
+        sources = self._project(h)
+        targets = sources if h_target is None else self._project(h_target)
         phase = None if self.phases is None else self.phases(self.backend)
 
+        # Eq. 12: A_K ... A_1 X, one hop at a time, so that no meta-path matrix is formed.
         result = sources.sent
-        for weights in dense.hop_weights(self.filters, self.score is not None, self.backend):
-            result = self.propagate(graph, result, *weights, *scores, phase)  # Eq. 12
-        mix = targets.own, result, self.gamma, self.normalize
-        return dense.mixed_linear(*mix, self.join, self.backend)  # Eq. 11
+        for relation_weight, gate_weight in self._hop_weights():
+            result = self.propagate(
+                graph,
+                result,
+                relation_weight,
+                gate_weight,
+                sources.source_score,
+                targets.target_score,
+                phase,
+            )
+        return self._mix_and_join(targets.own, result)
 
     def propagate(
-        self, graph: RelationGraph, x: Tensor, relation_weight: Tensor, *optional: Tensor | None
+        self,
+        graph: RelationGraph,
+        x: Tensor,
+        relation_weight: Tensor,
+        gate_weight: Tensor | None,
+        source_score: Tensor | None,
+        target_score: Tensor | None,
+        phase: Tensor | None,
     ) -> Tensor:
-        """One hop, with the arguments of `relation_spmm`."""
-        gate_weight, source_score, target_score, phase = optional
+        """One hop of Eq. 12, A_k x, with the arguments of `relation_spmm`."""
         return relation_spmm(
             graph, x, relation_weight, gate_weight, source_score, target_score, phase, self.backend
+        )
+
+    def _project(self, h: Tensor) -> dense.Projection:
+        """Eq. 11's X = H W in each channel, and each node's two scores for Eq. 13.
+
+        The gate of an edge from j to i is exp(-elu(a . [X_j, X_i])). That product is the sum of a
+        score of j as a source and one of i as a target, so it is computed per node, not per edge.
+        """
+        return dense.project(h, self.project, self.channels, self.score, self.backend)
+
+    def _hop_weights(self) -> list[tuple[Tensor, Tensor | None]]:
+        """Eq. 13: A_k = (alpha_k A_(k-1) + gate) / 2, with Eq. 4's alpha_k = softmax(filters[k]).
+
+        Unrolled, A_k = relation_weight_k A_0 + gate_weight_k gate, where for each relation
+
+            relation_weight_k = alpha_k relation_weight_(k-1) / 2,     from 1
+            gate_weight_k     = (alpha_k gate_weight_(k-1) + 1) / 2,   from 0
+
+        Without recalibration, A_k = alpha_k A_(k-1), and there is no gate_weight.
+        """
+        return dense.hop_weights(self.filters, gated=self.score is not None, backend=self.backend)
+
+    def _mix_and_join(self, own: Tensor, received: Tensor) -> Tensor:
+        """Eq. 11: elu(gamma X + (1 - gamma) A_K ... A_1 X) in each channel, then elu(join(...))."""
+        return dense.mixed_linear(
+            own, received, self.gamma, self.normalize, layer=self.join, backend=self.backend
         )
 
     def _graph(
@@ -171,17 +213,8 @@ class TrustGTNConv(nn.Module):
             raise ValueError("edge_type is missing; give it with edge_index, or a RelationGraph")
         else:
             graph = RelationGraph(edges, edge_type, (sources, targets), self.num_relations)
-        scale = _mean_scale(graph) if self.aggr == "mean" else None
-        return graph.reweighted(edge_weight, scale)
+        graph = graph.reweighted(edge_weight)
+        return graph.averaged() if self.aggr == "mean" else graph
 
     def extra_repr(self) -> str:
         return f"num_relations={self.num_relations}, hops={self.hops}, aggr={self.aggr!r}"
-
-
-def _mean_scale(graph: RelationGraph) -> Tensor:
-    """The graph's scales over each target's number of visible edges."""
-    target, scale = graph.edge_index[1].long(), graph.edge_scale
-    if scale is None:
-        scale = torch.ones_like(target, dtype=torch.float32)
-    degree = target.new_zeros(graph.num_targets).scatter_add_(0, target, (scale != 0).long())
-    return scale / degree.clamp(min=1).index_select(0, target)

@@ -1,6 +1,6 @@
 """Pair features: the two-step chains of each kind between given nodes, with no matrix product."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -92,9 +92,17 @@ class ChainIndex:
         if check:
             check_range("source", source, self.num_nodes)
             check_range("target", target, self.num_nodes)
-        index = self.offsets, self.neighbor, self.steps, self.node_weight
-        pairs = (ends.to(self.offsets.device, torch.int64) for ends in (source, target))
-        return _features_op(*index, *pairs, self.num_relations).to(self.device)
+        home = self.offsets.device
+        features = _features_op(
+            offsets=self.offsets,
+            neighbor=self.neighbor,
+            steps=self.steps,
+            node_weight=self.node_weight,
+            source=source.to(home, torch.int64),
+            target=target.to(home, torch.int64),
+            relations=self.num_relations,
+        )
+        return features.to(self.device)
 
     def chains(self, u: int, v: int) -> Chains:
         """The distinct chains between one pair, on the CPU."""
@@ -126,26 +134,51 @@ def num_features(relations: int) -> int:
     return 1 + relations + 2 * (2 * relations) ** 2
 
 
-def _empty_features(*arguments: Any) -> Tensor:
-    *_, target, relations = arguments
+def _empty_features(
+    offsets: Tensor,
+    neighbor: Tensor,
+    steps: Tensor,
+    node_weight: Tensor,
+    source: Tensor,
+    target: Tensor,
+    relations: int,
+) -> Tensor:
     return target.new_empty(target.shape[0], num_features(relations), dtype=torch.float32)
 
 
-def _features(*arguments: Any) -> Tensor:
-    *tensors, relations = arguments
-    names = "offsets", "neighbor", "steps", "node_weight", "source", "target"
-    buffers = {name: tensor.contiguous() for name, tensor in zip(names, tensors, strict=True)}
-    offsets, *_, u, v = buffers.values()
-    out = new_rows(u, len(u), num_features(relations), dtype=torch.float32)
-    nodes, threads = len(offsets) - 1, torch.get_num_threads()
-    u_size, v_size = (offsets[1:].index_select(0, n) - offsets.index_select(0, n) for n in (u, v))
-    order = torch.where(u_size <= v_size, v, u).int().argsort()
+def _features(
+    offsets: Tensor,
+    neighbor: Tensor,
+    steps: Tensor,
+    node_weight: Tensor,
+    source: Tensor,
+    target: Tensor,
+    relations: int,
+) -> Tensor:
+    pairs, nodes, threads = len(source), len(offsets) - 1, torch.get_num_threads()
+    out = new_rows(source, pairs, num_features(relations), dtype=torch.float32)
+    source_size, target_size = (
+        offsets[1:].index_select(0, end) - offsets.index_select(0, end) for end in (source, target)
+    )
+    longer = torch.where(source_size <= target_size, target, source)
     tables = None
     if out.is_cpu and threads * nodes <= 4 * out.numel():  # small beside the job
         tables = torch.full((threads, nodes), -1, dtype=torch.int32, device="cpu")
-    sizes = {"nodes": nodes, "pairs": len(out), "relations": relations}
-    launch = backends.Launch(out.device.type, out.device)
-    launch("chains", **buffers, **sizes, order=order, tables=tables, out=out)
+    backends.Launch(out.device.type, out.device)(
+        "chains",
+        offsets=offsets.contiguous(),
+        neighbor=neighbor.contiguous(),
+        steps=steps.contiguous(),
+        node_weight=node_weight.contiguous(),
+        source=source.contiguous(),
+        target=target.contiguous(),
+        order=longer.int().argsort(),
+        tables=tables,
+        nodes=nodes,
+        pairs=pairs,
+        relations=relations,
+        out=out,
+    )
     out[:, 1 + relations :].log1p_()
     return out
 

@@ -53,7 +53,7 @@ class RelationGraph:
         built = _build_op(
             edge_index, edge_type, self.num_sources, self.num_targets, self.num_relations
         )
-        self.plan = Plan.unflatten(built, plan.UNWEIGHTED_FIELDS)
+        self.plan = Plan.from_tensors(built, has_weight=False, has_scale=False)
         self._float64: dict[str, Tensor] = {}  # weights and scales that the plan would round
         self._reweight(edge_weight, edge_scale)
 
@@ -107,6 +107,24 @@ class RelationGraph:
         other.num_relations, other.plan = self.num_relations, self.plan
         other._float64 = dict(self._float64)
         other._reweight(edge_weight, edge_scale)
+        return other
+
+    def averaged(self) -> "RelationGraph":
+        """The graph whose sums are means: each scale is divided by its target's visible edges."""
+        by_target, by_source = self.plan.by_target, self.plan.by_source
+        target, scale = by_source.neighbor.long(), by_source.scale
+        if scale is None:
+            scale = torch.ones_like(target, dtype=torch.float32)
+        degree = target.new_zeros(self.num_targets).scatter_add_(0, target, (scale != 0).long())
+        divisor = degree.clamp(min=1).index_select(0, target)
+        if "edge_scale" in self._float64:
+            divisor = by_source.unsort(divisor)
+            return self.reweighted(edge_scale=self._float64["edge_scale"] / divisor)
+        scale, other = scale / divisor, self.reweighted()
+        other.plan = self.plan.with_sides(
+            by_target.with_values(weight=None, scale=scale.index_select(0, self.plan.position)),
+            by_source.with_values(weight=None, scale=scale),
+        )
         return other
 
     def to(self, device: torch.device | str | int) -> "RelationGraph":

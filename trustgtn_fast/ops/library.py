@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from trustgtn_fast.ops.torch_internals import in_dispatch_mode, in_function_transform
+
 # `torch.library.custom_op` costs more per call than the kernels take on a small graph.
 LIBRARY = torch.library.Library("trustgtn_fast", "DEF")
 
@@ -18,11 +20,11 @@ def define(schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> Ca
 
 
 def is_traced(x: torch.Tensor) -> bool:
-    """Whether a compiler, a dispatch mode or a tensor subclass must see what is done to x."""
-    if torch.compiler.is_compiling() or torch._C._is_tracing():
+    """Whether a compiler, transform, dispatch mode or subclass must see what is done to x."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return True
     plain = type(x) in (torch.Tensor, torch.nn.Parameter)
-    return not plain or torch._C._len_torch_dispatch_stack() > 0
+    return not plain or in_dispatch_mode() or in_function_transform()
 
 
 def refuse_second_derivative(name: str) -> None:

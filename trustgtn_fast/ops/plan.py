@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -33,19 +33,17 @@ class Side(NamedTuple):
         """A value for each edge, from this side's order into the caller's."""
         return torch.empty_like(values).index_put_((self.order,), values)
 
-    def reweighted(self, weight: Tensor | None, scale: Tensor | None) -> "Side":
+    def with_values(self, weight: Tensor | None, scale: Tensor | None) -> "Side":
+        """With weights and scales that are in this side's order; None keeps them."""
         return Side(
             chunks=self.chunks,
             hubs=self.hubs,
             neighbor=self.neighbor,
             relation=self.relation,
             order=self.order,
-            weight=self.weight if weight is None else self.sort(weight.float()),
-            scale=self.scale if scale is None else self.sort(scale.float()),
+            weight=self.weight if weight is None else weight,
+            scale=self.scale if scale is None else scale,
         )
-
-
-UNWEIGHTED_FIELDS = tuple(name for name in Side._fields if name not in ("weight", "scale"))
 
 
 class ByRelation(NamedTuple):
@@ -67,28 +65,33 @@ class Plan(NamedTuple):
 
     def reweighted(self, weight: Tensor | None, scale: Tensor | None) -> "Plan":
         """With weights and scales that are given in the caller's order; None keeps them."""
-        return Plan(
-            by_target=self.by_target.reweighted(weight, scale),
-            by_source=self.by_source.reweighted(weight, scale),
-            position=self.position,
-            by_relation=self.by_relation,
-        )
 
-    def flatten(self) -> list[Tensor | None]:
-        """The plan as a list, which is the only form that PyTorch's dispatcher takes."""
-        return [*self.by_target, *self.by_source, self.position, *(self.by_relation or ())]
+        def arrange(side: Side) -> Side:
+            return side.with_values(
+                weight=None if weight is None else side.sort(weight.float()),
+                scale=None if scale is None else side.sort(scale.float()),
+            )
+
+        return self.with_sides(arrange(self.by_target), arrange(self.by_source))
+
+    def with_sides(self, by_target: Side, by_source: Side) -> "Plan":
+        return Plan(by_target, by_source, self.position, self.by_relation)
 
     def tensors(self) -> list[Tensor]:
-        return [tensor for tensor in self.flatten() if tensor is not None]
+        """The plan as a list, which is the only form that PyTorch's dispatcher takes."""
+        fields = *self.by_target, *self.by_source, self.position, *(self.by_relation or ())
+        return [tensor for tensor in fields if tensor is not None]
 
     @staticmethod
-    def unflatten(tensors: Sequence[Any], side_fields: tuple[str, ...] = Side._fields) -> "Plan":
-        """Undoes `flatten`, for a list that holds the given fields of each side."""
-        size = len(side_fields)
+    def from_tensors(tensors: Sequence[Tensor], has_weight: bool, has_scale: bool) -> "Plan":
+        """Undoes `tensors`."""
+        present = {"weight": has_weight, "scale": has_scale}
+        names = [name for name in Side._fields if present.get(name, True)]
+        size = len(names)
         position, *by_relation = tensors[2 * size :]
         return Plan(
-            by_target=Side(**dict(zip(side_fields, tensors[:size], strict=True))),
-            by_source=Side(**dict(zip(side_fields, tensors[size : 2 * size], strict=True))),
+            by_target=Side(**dict(zip(names, tensors[:size], strict=True))),
+            by_source=Side(**dict(zip(names, tensors[size : 2 * size], strict=True))),
             position=position,
             by_relation=ByRelation(*by_relation) if by_relation else None,
         )

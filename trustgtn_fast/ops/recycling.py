@@ -2,6 +2,7 @@
 
 malloc hands such memory back to the system, which must then map and zero it for the next call.
 That can take as long as the kernel. A GPU needs none of this, as PyTorch caches its memory.
+With TRUSTGTN_RECYCLE=0 in the environment, results come from PyTorch's allocator instead.
 
 Finalizers run on any thread and in the middle of anything, so there is no lock: each change to
 the idle blocks is one atomic call.
@@ -9,6 +10,7 @@ the idle blocks is one atomic call.
 
 import math
 import mmap
+import os
 import weakref
 from contextlib import suppress
 
@@ -25,7 +27,8 @@ _idle: dict[int, list[mmap.mmap]] = {}  # by size
 def new_rows(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
     """`like.new_empty`, for a kernel's large result."""
     dtype = dtype or like.dtype
-    if not like.is_cpu or (size := math.prod(shape) * dtype.itemsize) < LEAST_BYTES:
+    size = math.prod(shape) * dtype.itemsize
+    if not like.is_cpu or size < LEAST_BYTES or os.environ.get("TRUSTGTN_RECYCLE") == "0":
         return like.new_empty(shape, dtype=dtype)
     block = _take(size)
     lease = memoryview(block)[:size]  # which lives exactly as long as torch uses the memory

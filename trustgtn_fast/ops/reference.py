@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from trustgtn_fast.ops.graph import RelationGraph
+from trustgtn_fast.ops.operands import Operands
 
 
 def rotate(x: Tensor, phase: Tensor) -> Tensor:
@@ -14,16 +15,10 @@ def rotate(x: Tensor, phase: Tensor) -> Tensor:
     return torch.cat([real * cos - imaginary * sin, real * sin + imaginary * cos], dim=-1)
 
 
-def relation_spmm(
-    graph: RelationGraph,
-    x: Tensor,
-    relation_weight: Tensor,
-    gate_weight: Tensor | None = None,
-    source_score: Tensor | None = None,
-    target_score: Tensor | None = None,
-    phase: Tensor | None = None,
-) -> Tensor:
+def relation_spmm(graph: RelationGraph, operands: Operands) -> Tensor:
     """One hop of Eq. 12 with the weights of Eq. 13. It stores a message for every edge."""
+    x, gate_weight = operands.x, operands.gate_weight
+    source_score, target_score = operands.source_score, operands.target_score
     dtype = torch.promote_types(x.dtype, torch.float32)
     (source, target), relation = graph.edge_index, graph.edge_type
     edge_weight, edge_scale = graph.edge_weight, graph.edge_scale
@@ -35,7 +30,7 @@ def relation_spmm(
         # A hidden edge reads nothing: a weight of 0 alone would let NaN through.
         return rows.where((edge_scale != 0).view(-1, *[1] * (rows.dim() - 1)), 0)
 
-    weight = per_edge(relation_weight, relation)
+    weight = per_edge(operands.relation_weight, relation)
     if edge_weight is not None:
         edges = torch.arange(graph.num_edges, device=x.device)
         weight = weight * per_edge(edge_weight[:, None], edges)
@@ -46,7 +41,7 @@ def relation_spmm(
         weight = weight * edge_scale.to(dtype)[:, None]
 
     message = per_edge(x, source)
-    if phase is not None:
-        message = rotate(message, per_edge(phase, relation))
+    if operands.phase is not None:
+        message = rotate(message, per_edge(operands.phase, relation))
     out = message.new_zeros(graph.num_targets, *x.shape[1:])
     return out.index_add(0, target, weight[..., None] * message).to(x.dtype)

@@ -1,17 +1,13 @@
-"""`relation_spmm`: validation, registration and autograd, written once above the backends."""
+"""`relation_spmm`: its checks, and the choice between the definition and the kernels."""
 
-from typing import Any
-
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from trustgtn_fast.ops import backends, reference
-from trustgtn_fast.ops.backends import Operands
 from trustgtn_fast.ops.checks import FLOAT_DTYPES, check_tensor
+from trustgtn_fast.ops.fused_spmm import fused_spmm
 from trustgtn_fast.ops.graph import RelationGraph
-from trustgtn_fast.ops.library import LIBRARY, define, is_traced, refuse_second_derivative
-from trustgtn_fast.ops.plan import Plan
+from trustgtn_fast.ops.operands import Operands
 
 
 def relation_spmm(
@@ -51,127 +47,50 @@ def relation_spmm(
         [targets, C, D] of x's dtype. Weights, gates and sums are float32 on the way.
 
     Example:
+        >>> import torch
         >>> graph = RelationGraph(torch.tensor([[0, 1], [2, 2]]), torch.tensor([0, 1]), 3, 2)
         >>> relation_spmm(graph, torch.ones(3, 1, 2), torch.tensor([[1.0], [10.0]]))[2]
         tensor([[11., 11.]])
     """
-    small = relation_weight, gate_weight, source_score, target_score, phase
-    _check(graph, x, *small)
+    operands = Operands(
+        x=x,
+        relation_weight=relation_weight,
+        gate_weight=gate_weight,
+        source_score=source_score,
+        target_score=target_score,
+        phase=phase,
+    )
+    _check(graph, operands)
     if backends.is_reference(backend, x.device, x.dtype) or x.numel() == 0 or graph.num_edges == 0:
-        return reference.relation_spmm(graph, x, *small)
-
-    odd = x.shape[2] % 2  # the kernels take D as two halves
-    tensors = [F.pad(x, (0, 1)) if odd else x, *(t if t is None else t.float() for t in small)]
-    if is_traced(x):
-        out, _ = _forward_op(graph.plan.flatten(), graph.num_targets, backend, *tensors)
-    else:  # the dispatcher takes longer than a GPU's kernels do on a small graph
-        out, _ = RelationSpmmFunction.apply(graph.plan, graph.num_targets, backend, *tensors)
-    return out[..., :-1].contiguous() if odd else out
+        return reference.relation_spmm(graph, operands)
+    if x.shape[2] % 2 == 0:
+        return fused_spmm(graph, operands, backend)
+    padded = operands._replace(x=F.pad(x, (0, 1)))  # the kernels take D as two halves
+    return fused_spmm(graph, padded, backend)[..., :-1].contiguous()
 
 
-def _check(
-    graph: RelationGraph,
-    x: Tensor,
-    relation_weight: Tensor,
-    gate_weight: Tensor | None,
-    source_score: Tensor | None,
-    target_score: Tensor | None,
-    phase: Tensor | None,
-) -> None:
+def _check(graph: RelationGraph, operands: Operands) -> None:
     if not isinstance(graph, RelationGraph):
         raise TypeError(f"graph must be a RelationGraph, not {type(graph).__name__}")
     device, relations = graph.device, graph.num_relations
-    check_tensor("x", x, (graph.num_sources, "C", "D"), FLOAT_DTYPES, device)
-    _, channels, width = x.shape
-    check_tensor("relation_weight", relation_weight, (relations, channels), FLOAT_DTYPES, device)
-    if gate_weight is not None or source_score is not None or target_score is not None:
-        for name, value, rows in (
-            ("gate_weight", gate_weight, relations),
-            ("source_score", source_score, graph.num_sources),
-            ("target_score", target_score, graph.num_targets),
-        ):
-            if value is None:
+
+    def check(name: str, *shape: int | str) -> None:
+        check_tensor(name, getattr(operands, name), shape, FLOAT_DTYPES, device)
+
+    check("x", graph.num_sources, "C", "D")
+    _, channels, width = operands.x.shape
+    check("relation_weight", relations, channels)
+    gate_rows = {
+        "gate_weight": relations,
+        "source_score": graph.num_sources,
+        "target_score": graph.num_targets,
+    }
+    if any(getattr(operands, name) is not None for name in gate_rows):
+        for name, rows in gate_rows.items():
+            if getattr(operands, name) is None:
                 raise ValueError(f"{name} is missing; a gate needs its weight and both scores")
-            check_tensor(name, value, (rows, channels), FLOAT_DTYPES, device)
-    if phase is not None:
+            check(name, rows, channels)
+    if operands.phase is not None:
         if width % 2:
             raise ValueError(f"x has D = {width}; rotating by phase needs an even D")
-        check_tensor("phase", phase, (relations, channels, width // 2), FLOAT_DTYPES, device)
-
-
-def _plan(plan: Plan | list[Tensor | None]) -> Plan:
-    """It is a list where it has come through the dispatcher."""
-    return plan if isinstance(plan, Plan) else Plan.unflatten(plan)
-
-
-def _operands(*tensors: Any) -> Operands:
-    return Operands._make(t if t is None else t.contiguous() for t in tensors)
-
-
-def _forward(plan: Any, targets: int, backend: str, *tensors: Any) -> tuple[Tensor, Tensor]:
-    """The output, and the table of rotations for the backward to use again."""
-    *others, phase = tensors
-    fused = backends.load(backends.choose(backend, others[0].device))
-    rotation = None if phase is None else fused.rotation(phase.contiguous())
-    out = fused.forward(_plan(plan), _operands(*others, rotation), targets)
-    return out, others[1].new_empty(0) if rotation is None else rotation
-
-
-def _fake_forward(plan: Any, targets: int, backend: str, *tensors: Any) -> tuple[Tensor, Tensor]:
-    x, weight, *_, phase = tensors
-    table = (0,) if phase is None else (*weight.shape, x.shape[2])
-    return x.new_empty(targets, *x.shape[1:]), weight.new_empty(table)
-
-
-def _backward(plan: Any, grad: Tensor, backend: str, *tensors: Any) -> list[Tensor]:
-    fused = backends.load(backends.choose(backend, grad.device))
-    gradients = fused.backward(_plan(plan), _operands(*tensors), grad.contiguous())
-    return [gradient for gradient in gradients if gradient is not None]
-
-
-def _fake_backward(plan: Any, grad: Tensor, backend: str, *tensors: Any) -> list[Tensor]:
-    *others, rotation = tensors
-    phase = None if rotation is None else rotation.chunk(2, dim=2)[0]
-    return [t.new_empty(t.shape) for t in (*others, phase) if t is not None]
-
-
-_TENSORS = (
-    "str backend, Tensor x, Tensor relation_weight, Tensor? gate_weight, Tensor? source_score,"
-    " Tensor? target_score"
-)
-_forward_op = define(
-    f"relation_spmm(Tensor?[] plan, SymInt targets, {_TENSORS}, Tensor? phase) -> (Tensor, Tensor)",
-    _forward,
-    _fake_forward,
-)
-_backward_op = define(
-    f"relation_spmm_backward(Tensor?[] plan, Tensor grad, {_TENSORS}, Tensor? rotation)"
-    " -> Tensor[]",
-    _backward,
-    _fake_backward,
-)
-
-
-class RelationSpmmFunction(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, plan: Any, targets: int, backend: str, *tensors: Any) -> Any:
-        forward = _forward if isinstance(plan, Plan) else _forward_op
-        with torch._C._AutoDispatchBelowAutograd():
-            out, rotation = forward(plan, targets, backend, *tensors)
-        *others, phase = tensors
-        ctx.plan, ctx.backend = plan, backend
-        ctx.save_for_backward(*others, None if phase is None else rotation)
-        ctx.mark_non_differentiable(rotation)
-        ctx.set_materialize_grads(False)
-        return out, rotation
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-        refuse_second_derivative("relation_spmm")
-        tensors = ctx.saved_tensors
-        backward = _backward if isinstance(ctx.plan, Plan) else _backward_op
-        gradients = iter(() if grad is None else backward(ctx.plan, grad, ctx.backend, *tensors))
-        return None, None, None, *(t if t is None else next(gradients, None) for t in tensors)
-
-
-LIBRARY.impl("relation_spmm", RelationSpmmFunction.apply, "Autograd")
+        check("phase", relations, channels, width // 2)

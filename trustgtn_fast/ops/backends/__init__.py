@@ -7,42 +7,23 @@ from typing import Any, NamedTuple, Protocol, cast
 import torch
 from torch import Tensor
 
+from trustgtn_fast.ops.operands import Operands
 from trustgtn_fast.ops.plan import Plan
 
 NAMES = ("reference", "cpu", "triton", "cuda")
 NATIVE = ("cpu", "cuda")  # the C++ extensions, each named after its device
 
 
-class Operands(NamedTuple):
-    """Checked and contiguous. No size is 0, D is even, and all but x are float32."""
-
-    x: Tensor
-    relation_weight: Tensor
-    gate_weight: Tensor | None
-    source_score: Tensor | None
-    target_score: Tensor | None
-    rotation: Tensor | None  # [R, C, D]: the phases' cosines, then their sines
-
-
-class Gradients(NamedTuple):
-    """None for absent operands. No two share memory."""
-
-    x: Tensor
-    relation_weight: Tensor
-    gate_weight: Tensor | None
-    source_score: Tensor | None
-    target_score: Tensor | None
-    phase: Tensor | None
-
-
 class Backend(Protocol):
     """A module of this package. It raises ValueError for a device or shape that it cannot take."""
 
-    def rotation(self, phase: Tensor) -> Tensor: ...
+    def rotation(self, phase: Tensor) -> Tensor:
+        """`Operands.rotation`."""
 
     def forward(self, plan: Plan, operands: Operands, targets: int) -> Tensor: ...
 
-    def backward(self, plan: Plan, operands: Operands, grad: Tensor) -> Gradients: ...
+    def backward(self, plan: Plan, operands: Operands, grad: Tensor) -> Operands:
+        """Each operand's gradient, and None for `rotation`. No two share memory."""
 
     def status(self) -> str:
         """What it runs on here. Raises RuntimeError, with the reason, if it cannot run."""

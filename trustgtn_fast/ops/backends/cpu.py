@@ -1,19 +1,18 @@
 """The `cpu` backend: C++ with SIMD and OpenMP, in csrc/cpu."""
 
 import os
-from functools import partial
 from typing import Any
 
 import torch  # before the extension, so that both use torch's OpenMP runtime
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands, native
+from trustgtn_fast.ops.backends import native
+from trustgtn_fast.ops.operands import Operands
 from trustgtn_fast.ops.plan import Plan
 
 import _trustgtn_cpu  # isort: skip
 
 DEVICE = "cpu"
-_launcher = partial(native.launcher, "cpu")
 INSTRUCTION_SETS: dict[str, Any] = _trustgtn_cpu.instruction_sets  # this CPU's, slowest first
 instruction_set = os.environ.get("TRUSTGTN_ISA") or list(INSTRUCTION_SETS)[-1]
 
@@ -47,12 +46,14 @@ def _parts(plan: Plan, operands: Operands) -> int:
 
 
 def rotation(phase: Tensor) -> Tensor:
-    return native.rotation(_launcher(phase), phase)
+    return native.rotation(native.require_launch("cpu", phase), phase)
 
 
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
-    return native.forward(_launcher(operands.x), _parts(plan, operands), plan, operands, targets)
+    launch = native.require_launch("cpu", operands.x)
+    return native.forward(launch, plan, operands, targets, parts=_parts(plan, operands))
 
 
-def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
-    return native.backward(_launcher(grad), _parts(plan, operands), plan, operands, grad)
+def backward(plan: Plan, operands: Operands, grad: Tensor) -> Operands:
+    launch = native.require_launch("cpu", grad)
+    return native.backward(launch, plan, operands, grad, parts=_parts(plan, operands))

@@ -1,18 +1,18 @@
 """The `cuda` backend: CUDA C++ with a warp per chunk, in csrc/cuda."""
 
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands, native
+from trustgtn_fast.ops.backends import native
+from trustgtn_fast.ops.operands import Operands
 from trustgtn_fast.ops.plan import Plan
+from trustgtn_fast.ops.torch_internals import current_stream
 
 import _trustgtn_cuda  # isort: skip
 
 DEVICE = "cuda"
-_launcher = partial(native.launcher, "cuda")
 
 
 def status() -> str:
@@ -25,19 +25,26 @@ def status() -> str:
 def launch(device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any:
     """Enqueues a kernel on the device's current stream."""
     with torch.cuda.device(device.index):
-        stream = torch._C._cuda_getCurrentRawStream(device.index)  # current_stream() is slow
+        stream = current_stream(device.index)
         return getattr(_trustgtn_cuda, kernel)(device.index, stream, **arguments)
 
 
 def rotation(phase: Tensor) -> Tensor:
-    return native.rotation(_launcher(phase), phase)
+    return native.rotation(native.require_launch("cuda", phase), phase)
 
 
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
-    return native.forward(_launcher(operands.x), 0, plan, operands, targets)
+    launch = native.require_launch("cuda", operands.x)
+    return native.forward(launch, plan, operands, targets, parts=0)
 
 
-def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
-    sizes = plan.by_source.chunks.shape[0], operands.relation_weight.shape[0], *grad.shape[1:]
-    tables = _trustgtn_cuda.count_tables(*sizes)
-    return native.backward(_launcher(grad), tables, plan, operands, grad)
+def backward(plan: Plan, operands: Operands, grad: Tensor) -> Operands:
+    _, channels, width = grad.shape
+    tables = _trustgtn_cuda.count_tables(
+        chunks=plan.by_source.chunks.shape[0],
+        relations=operands.relation_weight.shape[0],
+        channels=channels,
+        width=width,
+    )
+    launch = native.require_launch("cuda", grad)
+    return native.backward(launch, plan, operands, grad, parts=tables)

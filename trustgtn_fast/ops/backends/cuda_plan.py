@@ -22,7 +22,7 @@ def build(
     launch, edges = Launch("cuda", edge_type.device), edge_type.shape[0]
     limit = plan.chunk_limit(edge_type.device, edges)
     source, target = edge_index.long().contiguous().unbind()
-    totals = edge_type.new_zeros(7, dtype=torch.int32)
+    totals = edge_type.new_zeros(7, dtype=torch.int32)  # see PlanArgs::totals
     arguments = {
         "edges": edges,
         "sources": sources,
@@ -35,12 +35,13 @@ def build(
         "relation": edge_type.long().contiguous(),
         "totals": totals,
     }
-    room = totals.new_empty(launch("plan_room", **arguments), dtype=torch.uint8)
-    launch("sort_edges", **arguments, room=room)
+    size = launch("plan_workspace", **arguments, workspace=None)
+    workspace = totals.new_empty(size, dtype=torch.uint8)
+    launch("sort_edges", **arguments, workspace=workspace)
 
     *sizes, invalid = totals.tolist()
     if invalid:
         return None
     built = plan.empty(edge_type, list(zip(sizes[::2], sizes[1::2], strict=True)))
-    launch("write_plan", **arguments, room=room, plan=built)
+    launch("write_plan", **arguments, workspace=workspace, plan=built)
     return built

@@ -1,12 +1,14 @@
 """Buffers and launches for the two C++ extensions, which take the same arguments."""
 
+from functools import partial
 from typing import Any, overload
 
 import torch
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Launch, Operands, load_native
+from trustgtn_fast.ops.backends import Launch, load_native
 from trustgtn_fast.ops.backends.sums import new_sums, result
+from trustgtn_fast.ops.operands import Operands
 from trustgtn_fast.ops.plan import Plan, Side, num_slots
 from trustgtn_fast.ops.recycling import new_rows
 
@@ -24,7 +26,8 @@ def buffer(tensor: Tensor | None) -> Tensor | None:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def launcher(backend: str, x: Tensor) -> Launch:
+def require_launch(backend: str, x: Tensor) -> Launch:
+    """The backend's launch on the device of x, or an error if it cannot run there."""
     if x.device.type != load_native(backend).DEVICE:
         place = "the CPU" if backend == "cpu" else "a GPU"
         raise ValueError(f"the {backend} backend needs tensors on {place}, but x is on {x.device}")
@@ -41,7 +44,7 @@ def rotation(launch: Launch, phase: Tensor) -> Tensor:
 def _pass(
     launch: Launch, kernel: str, side: Side, rows: int, operands: Operands, **arguments: Any
 ) -> Tensor:
-    x, weight = operands[:2]
+    x, weight = operands.x, operands.relation_weight
     _, channels, width = x.shape
     out = new_rows(x, rows, channels, width)
     launch(
@@ -61,7 +64,7 @@ def _pass(
     return out
 
 
-def forward(launch: Launch, parts: int, plan: Plan, operands: Operands, targets: int) -> Tensor:
+def forward(launch: Launch, plan: Plan, operands: Operands, targets: int, parts: int) -> Tensor:
     return _pass(
         launch,
         "forward",
@@ -75,22 +78,22 @@ def forward(launch: Launch, parts: int, plan: Plan, operands: Operands, targets:
     )
 
 
-def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
+def backward(launch: Launch, plan: Plan, operands: Operands, grad: Tensor, parts: int) -> Operands:
     """With no `parts`, the relations' gradients are summed by a walk over `plan.by_relation`."""
-    by_target, by_source, position, by_relation = plan
+    by_target, by_source, by_relation = plan.by_target, plan.by_source, plan.by_relation
     weight, targets = operands.relation_weight, grad.shape[0]
     relations, (sources, channels, width) = weight.shape[0], operands.x.shape
 
     slots = parts * relations if parts or not by_relation else num_slots(by_relation, relations)
-    per_relation = weight, relations, slots, channels
-    d_weight = new_sums(*per_relation)
-    d_phase = None if operands.rotation is None else new_sums(*per_relation, width // 2)
+    new_relation_sums = partial(new_sums, weight, relations, slots)
+    d_weight = new_relation_sums(channels)
+    d_phase = None if operands.rotation is None else new_relation_sums(channels, width // 2)
     d_gate_weight = d_source = d_target = d_score = None
     if operands.gate_weight is not None:
-        d_gate_weight = new_sums(*per_relation)
+        d_gate_weight = new_relation_sums(channels)
         d_source = new_sums(weight, sources, num_slots(by_source, sources), channels)
         d_target = new_sums(weight, targets, num_slots(by_target, targets), channels)
-        d_score = new_rows(weight, position.shape[0], channels)
+        d_score = new_rows(weight, plan.position.shape[0], channels)
 
     d_x = _pass(
         launch,
@@ -105,7 +108,7 @@ def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: T
         d_score=d_score,
         parts=parts,
         by_target=by_target,
-        position=position,
+        position=plan.position,
         by_relation=by_relation,
         d_source_score=d_source,
         d_target_score=d_target,
@@ -113,4 +116,11 @@ def backward(launch: Launch, parts: int, plan: Plan, operands: Operands, grad: T
         d_gate_weight=d_gate_weight,
         d_phase=d_phase,
     )
-    return Gradients(d_x, d_weight[0], *map(result, (d_gate_weight, d_source, d_target, d_phase)))
+    return Operands(
+        x=d_x,
+        relation_weight=d_weight.out,
+        gate_weight=result(d_gate_weight),
+        source_score=result(d_source),
+        target_score=result(d_target),
+        phase=result(d_phase),
+    )

@@ -1,15 +1,19 @@
 """The buffers into which the backends sum each row of a plan."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
-# The rows' sums, and the float32 slots of the chunks of hubs, which are then joined into them.
-Sums = tuple[Tensor, Tensor]
+
+class Sums(NamedTuple):
+    out: Tensor  # a sum for each row
+    slots: Tensor  # float32: a sum for each chunk of a hub, which are then added into `out`
 
 
 def new_sums(like: Tensor, rows: int, slots: int, *shape: int) -> Sums:
-    return like.new_empty(rows, *shape), like.new_empty(slots, *shape, dtype=torch.float32)
+    return Sums(like.new_empty(rows, *shape), like.new_empty(slots, *shape, dtype=torch.float32))
 
 
 def result(sums: Sums | None) -> Tensor | None:
-    return None if sums is None else sums[0]
+    return None if sums is None else sums.out

@@ -6,13 +6,14 @@ between them. They are the network's own helpers, and trust it for indices.
 """
 
 from trustgtn_fast.ops.dense.adam import Adam
-from trustgtn_fast.ops.dense.linear import linear, mixed_linear, pair_linear, project
+from trustgtn_fast.ops.dense.linear import Projection, linear, mixed_linear, pair_linear, project
 from trustgtn_fast.ops.dense.pairs import Pairs, cross_entropy, pair_sum
 from trustgtn_fast.ops.dense.relations import hop_weights, phases
 
 __all__ = [
     "Adam",
     "Pairs",
+    "Projection",
     "cross_entropy",
     "hop_weights",
     "linear",

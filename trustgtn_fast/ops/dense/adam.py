@@ -1,15 +1,22 @@
 """Adam and AdamW, with all their state on the device, so that a step can be captured."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
 from trustgtn_fast.ops.backends.native import buffer
-from trustgtn_fast.ops.dense.fusing import kernels
+from trustgtn_fast.ops.dense.fusing import try_launch
 
 PER_LAUNCH = 48  # AdamArgs::kMaxTensors
+
+
+class Update(NamedTuple):
+    parameter: Tensor
+    mean: Tensor
+    square: Tensor
+    grad: Tensor
 
 
 class Adam:
@@ -18,8 +25,8 @@ class Adam:
     def __init__(
         self, parameters: list[Tensor], rate: float, decay: float, decoupled: bool, backend: str
     ) -> None:
-        self.launch = kernels(backend, *parameters)
-        self.states = {p: (p, torch.zeros_like(p), torch.zeros_like(p)) for p in parameters}
+        self.launch = try_launch(backend, *parameters)
+        self.states = {p: (torch.zeros_like(p), torch.zeros_like(p)) for p in parameters}
         self.rate, self.number = parameters[0].new_tensor(rate), parameters[0].new_ones(())
         self.settings: dict[str, Any] = {
             "lr": self.rate,
@@ -37,7 +44,11 @@ class Adam:
     @torch.no_grad()
     def step(self) -> None:
         """Steps the parameters that have a `.grad`. All share one count for the bias correction."""
-        used = [(*state, buffer(p.grad)) for p, state in self.states.items() if p.grad is not None]
+        used = [
+            Update(parameter, mean, square, buffer(parameter.grad))
+            for parameter, (mean, square) in self.states.items()
+            if parameter.grad is not None
+        ]
         if self.launch is not None:
             for first in range(0, len(used), PER_LAUNCH):
                 some = used[first : first + PER_LAUNCH]

@@ -10,19 +10,21 @@ from trustgtn_fast.ops.library import is_traced
 ROW_DTYPES = torch.float32, torch.bfloat16
 
 
-def kernels(backend: str, *parameters: Tensor | None, rows: Tensor | None = None) -> Launch | None:
-    """The launcher for float32 parameters and rows of features, all on the backend's device."""
-    given = [t for t in parameters if t is not None]
-    if any(t.dtype != torch.float32 for t in given):
+def try_launch(
+    backend: str, *parameters: Tensor | None, rows: Tensor | None = None
+) -> Launch | None:
+    """The launch for float32 parameters and rows of features, or None to run the definition."""
+    tensors = [t for t in parameters if t is not None]
+    if any(t.dtype != torch.float32 for t in tensors):
         return None
     if rows is not None:
         if rows.dtype not in ROW_DTYPES:
             return None
-        given.append(rows)
-    if is_traced(given[-1]):  # the compiler fuses by itself
+        tensors.append(rows)
+    if is_traced(tensors[-1]):  # the compiler fuses by itself
         return None
-    device = given[0].device
+    device = tensors[0].device
     name = backends.choose(backend, device)
-    if name not in backends.NATIVE or any(t.device != device or not t.numel() for t in given):
+    if name not in backends.NATIVE or any(t.device != device or not t.numel() for t in tensors):
         return None
     return Launch(name, device) if device.type == backends.load_native(name).DEVICE else None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Launch
 from trustgtn_fast.ops.backends.native import DTYPES, buffer
-from trustgtn_fast.ops.dense.fusing import kernels
+from trustgtn_fast.ops.dense.fusing import try_launch
 from trustgtn_fast.ops.library import refuse_second_derivative
 from trustgtn_fast.ops.recycling import new_rows
 
@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
 
 def pair_sum(nodes: Tensor, pairs: Pairs, backend: str) -> Tensor:
     """nodes[source, 0] + nodes[target, 1], for `nodes` of shape [N, 2, H]."""
-    if launch := kernels(backend, rows=nodes):
+    if launch := try_launch(backend, rows=nodes):
         return PairSumFunction.apply(launch, pairs, nodes)
     # An embedding's backward sums in a fixed order on a GPU; that of index_select does not.
     table = nodes.flatten(0, 1)
@@ -47,7 +47,7 @@ def pair_sum(nodes: Tensor, pairs: Pairs, backend: str) -> Tensor:
 def cross_entropy(logits: Tensor, level: Tensor, backend: str) -> Tensor:
     """Eq. 15."""
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-    if launch := kernels(backend, logits):
+    if launch := try_launch(backend, logits):
         return CrossEntropyFunction.apply(launch, logits, level)
     # With the levels first, the softmax is vectorised over the many pairs.
     return -F.log_softmax(logits.T.contiguous(), dim=0).gather(0, level[None]).mean()
@@ -67,6 +67,7 @@ def nodes_gradient(launch: Launch, pairs: Pairs, nodes: int, grad: Tensor) -> Te
         **pairs.ends(),
         order=pairs.order,
         offsets=pairs.offsets,
+        nodes=None,
         num_nodes=nodes,
         grad=buffer(grad),
         out=out,
@@ -107,7 +108,7 @@ class CrossEntropyFunction(torch.autograd.Function):
         ctx.launch, ctx.sizes = launch, {"rows": rows, "levels": levels}
         ctx.save_for_backward(logits, level)
         losses = logits.new_empty(rows)
-        launch("cross_entropy", **ctx.sizes, logits=logits, level=level, out=losses)
+        launch("cross_entropy", **ctx.sizes, logits=logits, level=level, grad=None, out=losses)
         return losses.mean()
 
     @staticmethod

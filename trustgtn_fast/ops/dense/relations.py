@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Launch
 from trustgtn_fast.ops.backends.native import buffer
-from trustgtn_fast.ops.dense.fusing import kernels
+from trustgtn_fast.ops.dense.fusing import try_launch
 from trustgtn_fast.ops.library import refuse_second_derivative
 
 
@@ -17,7 +17,7 @@ def phases(vector: Tensor | None, projection: Tensor, channels: int, backend: st
 
     `vector` is [R, edge_dim], or None for a single 1, and `projection` [R, edge_dim, C * D].
     """
-    if launch := kernels(backend, projection, vector):
+    if launch := try_launch(backend, projection, vector):
         return PhasesFunction.apply(launch, channels, vector, projection)
     pairs = projection
     if vector is not None:
@@ -32,7 +32,7 @@ def hop_weights(filters: Tensor, gated: bool, backend: str) -> list[tuple[Tensor
 
     They unroll Eq. 13's recursion A_k = (alpha_k A_(k-1) + gate) / 2.
     """
-    if launch := kernels(backend, filters):
+    if launch := try_launch(backend, filters):
         tables = iter(HopWeightsFunction.apply(launch, gated, filters).unbind())
         return [(table, next(tables) if gated else None) for table in tables]
     weights: list[tuple[Tensor, Tensor | None]] = []
@@ -45,7 +45,8 @@ def hop_weights(filters: Tensor, gated: bool, backend: str) -> list[tuple[Tensor
             gate_weight = (alpha * gate_weight + 1) / 2
             weights.append((relation_weight, gate_weight))
         else:
-            weights.append((relation_weight := alpha * relation_weight, None))
+            relation_weight = alpha * relation_weight
+            weights.append((relation_weight, None))
     return weights
 
 
@@ -56,8 +57,12 @@ class PhasesFunction(torch.autograd.Function):
         relations, edge_dim, columns = projection.shape
         half = columns // channels // 2
         ctx.launch = launch
-        ctx.sizes = {"relations": relations, "channels": channels, "half": half}
-        ctx.sizes["edge_dim"] = edge_dim
+        ctx.sizes = {
+            "relations": relations,
+            "channels": channels,
+            "half": half,
+            "edge_dim": edge_dim,
+        }
         pairs = projection.new_empty(relations, columns)
         phase = projection.new_empty(relations, channels, half)
         launch(
@@ -92,7 +97,8 @@ class HopWeightsFunction(torch.autograd.Function):
         hops, channels, relations = filters.shape
         ctx.launch = launch
         ctx.sizes = {"hops": hops, "channels": channels, "relations": relations, "gated": gated}
-        weights = filters.new_empty(hops * (1 + gated), relations, channels)
+        tables = 2 * hops if gated else hops
+        weights = filters.new_empty(tables, relations, channels)
         launch("hop_weights", **ctx.sizes, filters=filters, weights=weights)
         ctx.save_for_backward(filters, weights)
         return weights

@@ -1,14 +1,15 @@
 """The `triton` backend: buffers, launch settings and launches. The kernels are in kernels.py."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import triton
 from torch import Tensor
 
-from trustgtn_fast.ops.backends import Gradients, Operands
 from trustgtn_fast.ops.backends.sums import Sums, new_sums, result
 from trustgtn_fast.ops.backends.triton import kernels
+from trustgtn_fast.ops.operands import Operands
 from trustgtn_fast.ops.plan import ByRelation, Plan, Side, group_by_relation, num_slots
 
 INTERPRETED = not isinstance(kernels.spmm_kernel, triton.JITFunction)
@@ -36,21 +37,31 @@ def rotation(phase: Tensor) -> Tensor:
 
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
     with _on_device_of(operands.x):
-        return _spmm(plan.by_target, targets, operands)[0]
+        out, _ = _spmm(plan.by_target, targets, operands)
+    return out
 
 
-def backward(plan: Plan, operands: Operands, grad: Tensor) -> Gradients:
-    x, relation_weight, gate_weight, source_score, target_score, rotation = operands
-    transposed = Operands(grad, relation_weight, gate_weight, target_score, source_score, rotation)
+def backward(plan: Plan, operands: Operands, grad: Tensor) -> Operands:
+    x, (targets, channels, _) = operands.x, grad.shape
+    transposed = operands._replace(
+        x=grad, source_score=operands.target_score, target_score=operands.source_score
+    )
     d_score = d_target = None
     with _on_device_of(x):
-        if gate_weight is not None:
-            d_score = gate_weight.new_empty(plan.position.shape[0], x.shape[1])
+        if operands.gate_weight is not None:
+            d_score = operands.gate_weight.new_empty(plan.position.shape[0], channels)
         d_weight, d_gate_weight, d_phase = _relation_gradient(plan, operands, grad, d_score)
         d_x, d_source = _spmm(plan.by_source, x.shape[0], transposed, d_score, backward=True)
         if d_score is not None:
-            d_target = _row_sum(plan.by_target, grad.shape[0], d_score, plan.position)
-    return Gradients(d_x, d_weight, d_gate_weight, d_source, d_target, d_phase)
+            d_target = _row_sum(plan.by_target, targets, d_score, plan.position)
+    return Operands(
+        x=d_x,
+        relation_weight=d_weight,
+        gate_weight=d_gate_weight,
+        source_score=d_source,
+        target_score=d_target,
+        phase=d_phase,
+    )
 
 
 def _on_device_of(x: Tensor) -> torch.cuda.device_of:
@@ -62,17 +73,35 @@ def _on_device_of(x: Tensor) -> torch.cuda.device_of:
 def _spmm(
     side: Side, rows: int, operands: Operands, d_score: Tensor | None = None, backward: bool = False
 ) -> tuple[Tensor, Tensor | None]:
-    x, relation_weight, gate_weight, source_score, target_score, rotation = operands
+    x = operands.x
     _, channels, width = x.shape
     slots = num_slots(side, rows)
     out = new_sums(x, rows, slots, channels, width)
     d_row_score = None if d_score is None else new_sums(d_score, rows, slots, channels)
-    edges = side.neighbor, side.relation, side.weight, side.scale
-    inputs = x, relation_weight, gate_weight, target_score, source_score, rotation
-    arguments = *edges, *inputs, out, d_score, d_row_score, backward, channels, width
-    _walk(kernels.spmm_kernel, side, channels, width // 2, x.itemsize, *arguments)
+    _walk(
+        kernels.spmm_kernel,
+        side,
+        channels,
+        columns=width // 2,
+        itemsize=x.itemsize,
+        neighbors=side.neighbor,
+        relations=side.relation,
+        edge_weight=side.weight,
+        edge_scale=side.scale,
+        gathered=x,
+        relation_weight=operands.relation_weight,
+        gate_weight=operands.gate_weight,
+        row_score=operands.target_score,
+        neighbor_score=operands.source_score,
+        rotation=operands.rotation,
+        out=out,
+        d_score=d_score,
+        d_row_score=d_row_score,
+        BACKWARD=backward,
+        D=width,
+    )
     _join(side, out, d_row_score)
-    return out[0], result(d_row_score)
+    return out.out, result(d_row_score)
 
 
 def _relation_gradient(
@@ -81,23 +110,51 @@ def _relation_gradient(
     weight, (_, channels, width) = operands.relation_weight, grad.shape
     relations = weight.shape[0]
     side = plan.by_relation or group_by_relation(plan, relations)  # the interpreter's plan has none
-    sizes = relations, num_slots(side, relations), channels
-    d_weight = new_sums(weight, *sizes)
-    d_gate_weight = None if operands.gate_weight is None else new_sums(weight, *sizes)
-    d_phase = None if operands.rotation is None else new_sums(weight, *sizes, width // 2)
-    edges = side.edges, plan.by_source.weight, plan.by_source.scale
-    arguments = *edges, grad, *operands, d_score, d_weight, d_gate_weight, d_phase, channels, width
-    _walk(kernels.relation_gradient_kernel, side, channels, width // 2, grad.itemsize, *arguments)
+    new_relation_sums = partial(new_sums, weight, relations, num_slots(side, relations))
+    d_weight = new_relation_sums(channels)
+    d_gate_weight = None if operands.gate_weight is None else new_relation_sums(channels)
+    d_phase = None if operands.rotation is None else new_relation_sums(channels, width // 2)
+    _walk(
+        kernels.relation_gradient_kernel,
+        side,
+        channels,
+        columns=width // 2,
+        itemsize=grad.itemsize,
+        edges=side.edges,
+        edge_weight=plan.by_source.weight,
+        edge_scale=plan.by_source.scale,
+        grad=grad,
+        x=operands.x,
+        relation_weight=weight,
+        gate_weight=operands.gate_weight,
+        source_score=operands.source_score,
+        target_score=operands.target_score,
+        rotation=operands.rotation,
+        d_score=d_score,
+        d_relation_weight=d_weight,
+        d_gate_weight=d_gate_weight,
+        d_phase=d_phase,
+        D=width,
+    )
     _join(side, d_weight, d_gate_weight, d_phase)
-    return d_weight[0], result(d_gate_weight), result(d_phase)
+    return d_weight.out, result(d_gate_weight), result(d_phase)
 
 
 def _row_sum(side: Side, rows: int, values: Tensor, position: Tensor) -> Tensor:
     channels = values.shape[1]
     out = new_sums(values, rows, num_slots(side, rows), channels)
-    _walk(kernels.row_sum_kernel, side, channels, 8, 4, position, values, out, channels)
+    _walk(
+        kernels.row_sum_kernel,
+        side,
+        channels,
+        columns=8,
+        itemsize=4,
+        position=position,
+        values=values,
+        out=out,
+    )
     _join(side, out)
-    return out[0]
+    return out.out
 
 
 def _walk(
@@ -106,7 +163,7 @@ def _walk(
     channels: int,
     columns: int,
     itemsize: int,
-    *arguments: Any,
+    **arguments: Any,
 ) -> None:
     """Launches a kernel over a side's items, with tiles that give each thread 16 bytes a load."""
     block, per_warp = 1 << (columns - 1).bit_length(), 32 * 16 // itemsize
@@ -114,19 +171,30 @@ def _walk(
     warps = min(max(1, block // per_warp), 16)
     count = side.chunks.shape[0]
     grid = (_ceil_div(count * channels, items),)
-    kernel[grid](side.chunks, count, *arguments, items, block, num_warps=warps, **_OPTIONS)
+    kernel[grid](
+        chunks=side.chunks,
+        num_chunks=count,
+        **arguments,
+        C=channels,
+        ITEMS=items,
+        BLOCK=block,
+        num_warps=warps,
+        **_OPTIONS,
+    )
 
 
 def _join(side: Side | ByRelation, *sums: Sums | None) -> None:
     if not side.hubs.shape[0]:
         return
     outputs = tuple(pair for pair in sums if pair is not None)
-    widths = tuple(out.stride(0) for out, _ in outputs)
+    widths = tuple(pair.out.stride(0) for pair in outputs)
     # A relation has thousands of slots, and a node mostly a few.
     depth, block = (256, 8) if isinstance(side, ByRelation) else (32, 32)
     block *= TILE_FACTOR
     grid = side.hubs.shape[0], sum(_ceil_div(width, block) for width in widths)
-    kernels.join_kernel[grid](side.hubs, outputs, widths, depth, block, enable_fp_fusion=True)
+    kernels.join_kernel[grid](
+        side.hubs, outputs, WIDTHS=widths, DEPTH=depth, BLOCK=block, enable_fp_fusion=True
+    )
 
 
 def _ceil_div(a: int, b: int) -> int:

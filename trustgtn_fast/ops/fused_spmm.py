@@ -1,0 +1,137 @@
+"""Autograd and registration of `relation_spmm`, written once above the fused backends.
+
+A plain call goes straight to its backend, since the dispatcher takes longer than a GPU's kernels do
+on a small graph. A traced call goes through registered operators. Autograd and the dispatcher pass
+tensors only by position: that is always the order of `Operands`, whose names are put back at once.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from trustgtn_fast.ops import backends
+from trustgtn_fast.ops.graph import RelationGraph
+from trustgtn_fast.ops.library import LIBRARY, define, is_traced, refuse_second_derivative
+from trustgtn_fast.ops.operands import Operands
+from trustgtn_fast.ops.plan import Plan
+
+
+def fused_spmm(graph: RelationGraph, operands: Operands, backend: str) -> Tensor:
+    """For operands that are checked, with an even D and no size of 0."""
+    given = operands._asdict().items()
+    operands = Operands(**{name: t if t is None or name == "x" else t.float() for name, t in given})
+    plan, targets = graph.plan, graph.num_targets
+    if not is_traced(operands.x):
+        return RelationSpmmFunction.apply(plan, targets, backend, *operands)
+    has_weight, has_scale = plan.by_target.weight is not None, plan.by_target.scale is not None
+    out, _ = _forward_op(plan.tensors(), has_weight, has_scale, backend, targets, *operands)
+    return out
+
+
+def _each(change: Callable[[Tensor], Tensor], operands: Operands) -> Operands:
+    return Operands._make(t if t is None else change(t) for t in operands)
+
+
+def _forward(plan: Plan, backend: str, targets: int, operands: Operands) -> tuple[Tensor, Any]:
+    """The output, and the table of rotations, which the backward uses again."""
+    fused = backends.load(backends.choose(backend, operands.x.device))
+    operands = _each(Tensor.contiguous, operands)
+    if operands.phase is not None:
+        operands = operands._replace(rotation=fused.rotation(operands.phase))
+    return fused.forward(plan, operands, targets), operands.rotation
+
+
+def _backward(plan: Plan, backend: str, grad: Tensor, operands: Operands) -> Operands:
+    fused = backends.load(backends.choose(backend, grad.device))
+    return fused.backward(plan, _each(Tensor.contiguous, operands), grad.contiguous())
+
+
+class RelationSpmmFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, plan: Plan, targets: int, backend: str, *fields: Any) -> Tensor:
+        operands = Operands(*fields)
+        out, rotation = _forward(plan, backend, targets, operands)
+        ctx.plan, ctx.backend = plan, backend
+        ctx.save_for_backward(*operands._replace(rotation=rotation))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative("relation_spmm")
+        gradients = _backward(ctx.plan, ctx.backend, grad, Operands(*ctx.saved_tensors))
+        return None, None, None, *gradients
+
+
+# The registered operators. They cannot return None, so an absent rotation is an empty tensor, and
+# the gradients of absent operands are left out of their list.
+
+
+def _run_forward(
+    plan: list[Tensor], has_weight: bool, has_scale: bool, backend: str, targets: int, *fields: Any
+) -> tuple[Tensor, Tensor]:
+    operands, whole_plan = Operands(*fields), Plan.from_tensors(plan, has_weight, has_scale)
+    out, rotation = _forward(whole_plan, backend, targets, operands)
+    return out, operands.relation_weight.new_empty(0) if rotation is None else rotation
+
+
+def _fake_forward(
+    plan: list[Tensor], has_weight: bool, has_scale: bool, backend: str, targets: int, *fields: Any
+) -> tuple[Tensor, Tensor]:
+    operands = Operands(*fields)
+    x, weight = operands.x, operands.relation_weight
+    table = (0,) if operands.phase is None else (*weight.shape, x.shape[2])
+    return x.new_empty(targets, weight.shape[1], x.shape[2]), weight.new_empty(table)
+
+
+def _run_backward(
+    plan: list[Tensor], has_weight: bool, has_scale: bool, backend: str, grad: Tensor, *fields: Any
+) -> list[Tensor]:
+    whole_plan = Plan.from_tensors(plan, has_weight, has_scale)
+    gradients = _backward(whole_plan, backend, grad, Operands(*fields))
+    return [gradient for gradient in gradients if gradient is not None]
+
+
+def _fake_backward(
+    plan: list[Tensor], has_weight: bool, has_scale: bool, backend: str, grad: Tensor, *fields: Any
+) -> list[Tensor]:
+    differentiable = Operands(*fields)._replace(rotation=None)
+    return [t.new_empty(t.shape) for t in differentiable if t is not None]
+
+
+def _save(ctx: Any, inputs: Sequence[Any], output: tuple[Tensor, Tensor]) -> None:
+    plan, has_weight, has_scale, backend, _, *fields = inputs
+    operands, (_, rotation) = Operands(*fields), output
+    ctx.backward_op = partial(_backward_op, plan, has_weight, has_scale, backend)
+    ctx.plan_size = len(plan)
+    ctx.mark_non_differentiable(rotation)
+    if operands.phase is not None:
+        operands = operands._replace(rotation=rotation)
+    ctx.save_for_backward(*operands)
+
+
+def _differentiate(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Any, ...]:
+    refuse_second_derivative("relation_spmm")
+    operands = Operands(*ctx.saved_tensors)
+    listed = iter(ctx.backward_op(grad, *operands))
+    gradients = _each(lambda _: next(listed), operands._replace(rotation=None))
+    return [None] * ctx.plan_size, None, None, None, None, *gradients
+
+
+_PLAN = "Tensor[] plan, bool has_weight, bool has_scale, str backend"
+_OPERANDS = ", ".join(f"Tensor? {name}" for name in Operands._fields)
+_forward_op = define(
+    f"relation_spmm({_PLAN}, SymInt targets, {_OPERANDS}) -> (Tensor, Tensor)",
+    _run_forward,
+    _fake_forward,
+)
+_backward_op = define(
+    f"relation_spmm_backward({_PLAN}, Tensor grad, {_OPERANDS}) -> Tensor[]",
+    _run_backward,
+    _fake_backward,
+)
+torch.library.register_autograd(
+    "trustgtn_fast::relation_spmm", _differentiate, setup_context=_save, lib=LIBRARY
+)
