@@ -1,13 +1,11 @@
-# Machine code for A100 and H100, which the rest of their generations run too, and PTX for newer
-# cards. The environment variable CUDAARCHS overrides this.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
-endif()
-
-include(CheckLanguage)
-check_language(CUDA)
-if(NOT CMAKE_CUDA_COMPILER)
-  message(FATAL_ERROR "No working nvcc: the cuda backend needs CUDA 12 or later on PATH or in CUDACXX")
+# setup_cuda.py chooses the compiler, and names the architectures of the GPUs that it finds.
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  # Machine code from Turing to Blackwell, and PTX for later cards. Blackwell's is assembled from
+  # Hopper's PTX, which takes a tenth of the time of compiling the source again.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  foreach(blackwell IN ITEMS 100 120)
+    add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90,code=sm_${blackwell}>)
+  endforeach()
 endif()
 enable_language(CUDA)
 

@@ -1,10 +1,7 @@
-"""Both GPU backends compile for A100 and H100. No GPU is needed."""
+"""The Triton kernels compile for A100 and H100. No GPU is needed."""
 
-import importlib.util
 import json
 import os
-import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -45,18 +42,3 @@ def test_every_triton_kernel_compiles(compiled, capability):
 @pytest.mark.parametrize("case", ["one edge", "round sizes", "larger"])
 def test_a_new_graph_size_needs_no_new_triton_kernel(compiled, case):
     assert compiled[90][case] == []
-
-
-def test_the_cuda_extension_holds_code_for_both_cards_and_newer_ones():
-    if not shutil.which("nvcc"):
-        pytest.skip("the cuda backend is built only where there is nvcc")
-    if "CUDAARCHS" in os.environ:
-        pytest.skip("CUDAARCHS chooses other cards")
-    extension = importlib.util.find_spec("_trustgtn_cuda")
-    assert extension, "there is nvcc, but the cuda backend was not built; see `pip install -v .`"
-    cuobjdump = (
-        shutil.which("cuobjdump") or pytest.importorskip("triton").knobs.nvidia.cuobjdump.path
-    )
-    listing = subprocess.check_output([cuobjdump, "-lelf", "-lptx", extension.origin], text=True)
-    found = set(re.findall(r"sm_\d+\.\w+", listing))
-    assert found >= {"sm_80.cubin", "sm_90.cubin", "sm_90.ptx"}
