@@ -4,12 +4,13 @@
 
 #include "cpu/chains.h"
 #include "cpu/passes.h"
+#include "cpu/plan.h"
 #include "cpu/product.h"
 #include "cpu/scatter.h"
 #include "dense/kernels.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-const Kernels kernels = {forward, backward, rotation, chains, kDense};
+const Kernels kernels = {build_plan, forward, backward, rotation, chains, kDense};
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

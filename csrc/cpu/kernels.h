@@ -3,11 +3,13 @@
 
 #include "common/chains.h"
 #include "common/spmm.h"
+#include "cpu/plan_args.h"
 #include "dense/args.h"
 
 namespace trustgtn {
 
 struct Kernels {
+  bool (*build_plan)(const PlanArgs&, int threads);
   void (*forward)(const SpmmArgs&, int threads);
   void (*backward)(const BackwardArgs&, int threads);
   void (*rotation)(const RotationArgs&, int threads);

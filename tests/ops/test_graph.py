@@ -1,10 +1,12 @@
-"""What a RelationGraph holds."""
+"""What a RelationGraph holds, and how it is built."""
 
 import pytest
 import torch
 
 from tests.ops.samples import assert_same_bits, sample
 from trustgtn_fast import RelationGraph
+from trustgtn_fast.ops import plan
+from trustgtn_fast.ops.backends import cpu_plan
 
 
 def random_edges(device, seed=0, dtype=torch.float32):
@@ -62,3 +64,25 @@ def test_averaging_divides_by_the_visible_edges(device, dtype):
     visible = target[scale != 0].bincount(minlength=9).clamp(min=1)
     expected = graph_of(edges | {"edge_scale": scale / visible[target]})
     torch.testing.assert_close(graph_of(edges).averaged().tensors(), expected.tensors())
+
+
+@pytest.mark.parametrize("sorted_by", [(), ("target",), ("relation", "source")], ids=str)
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32], ids=str)
+@pytest.mark.parametrize(
+    ("edges", "sizes"),
+    [(1, (1, 1, 1)), (40, (300, 2, 70)), (30_000, (50, 8000, 3)), (20_000, (5, 700, 2**31 - 1024))],
+)
+def test_the_cpu_kernel_builds_the_plan_of_the_definition(edges, sizes, dtype, sorted_by):
+    skewed = torch.rand(3, edges, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    columns = (skewed**3 * torch.tensor(sizes)[:, None]).to(dtype)
+    for name in sorted_by:
+        key = columns[["source", "target", "relation"].index(name)]
+        columns = columns[:, key.argsort(stable=True)]
+    arguments = columns[:2], columns[2], *sizes
+    found, expected = cpu_plan.build(*arguments), plan.build(*arguments)
+    torch.testing.assert_close(found.tensors(), expected.tensors())
+    for row, size in enumerate(sizes):
+        for place, wrong in (0, -1), (-1, size):
+            bad = columns.clone()
+            bad[row, place] = wrong
+            assert cpu_plan.build(bad[:2], bad[2], *sizes) is None

@@ -1,12 +1,13 @@
 """RelationGraph: typed, weighted edges, checked and sorted once for the fused kernels."""
 
+from types import ModuleType
 from typing import Any, SupportsIndex, cast
 
 import torch
 from torch import Tensor
 
 from trustgtn_fast.ops import backends, plan
-from trustgtn_fast.ops.backends import cuda_plan
+from trustgtn_fast.ops.backends import cpu_plan, cuda_plan
 from trustgtn_fast.ops.checks import FLOAT_DTYPES, INDEX_DTYPES, check_tensor
 from trustgtn_fast.ops.library import define
 from trustgtn_fast.ops.plan import Plan
@@ -184,17 +185,22 @@ def _size(name: str, value: SupportsIndex) -> int:
     return size
 
 
+def _builder(device: torch.device) -> ModuleType | None:
+    """The kernels that build the same plan as `plan.build`, if the device has any."""
+    if device.type == "cpu" and not plan.is_gpu(device):
+        return cpu_plan if backends.works("cpu") else None
+    return cuda_plan if backends.choose("auto", device) == "cuda" else None
+
+
 def _build(
     edge_index: Tensor, edge_type: Tensor, sources: int, targets: int, relations: int
 ) -> list[Tensor]:
     device, edges = edge_type.device, edge_type.shape[0]
     for size in edges, sources, targets, relations:
         _size("a size of the graph", size)
-    built = None
-    if backends.choose("auto", device) == "cuda" and cuda_plan.takes(
-        edges, sources, targets, relations
-    ):
-        built = cuda_plan.build(edge_index, edge_type, sources, targets, relations)
+    builder, built = _builder(device), None
+    if builder is not None and builder.takes(edges, sources, targets, relations):
+        built = builder.build(edge_index, edge_type, sources, targets, relations)
     if built is None:  # also after a bad index, which only the definition names
         built = plan.build(edge_index, edge_type, sources, targets, relations)
     return built.tensors()

@@ -1,6 +1,6 @@
 """The graph plan that every fused backend reads. csrc/common/spmm.h is its C++ twin."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -97,20 +97,26 @@ class Plan(NamedTuple):
         )
 
 
-def empty(edge_type: Tensor, cuts: Sequence[Sequence[int]]) -> Plan:
+def empty(
+    edge_type: Tensor,
+    cuts: Sequence[Sequence[int]],
+    new_list: Callable[[int], Tensor] | None = None,
+) -> Plan:
     """A plan to be filled in.
 
     `cuts` holds the numbers of chunks and of hubs: by target, by source and (GPU) by relation.
+    `new_list` may allocate the lists that have an int32 for each edge.
     """
     edges = edge_type.shape[0]
     new = partial(edge_type.new_empty, dtype=torch.int32)
+    new_list = new_list or new
     tables = [{"chunks": new(chunks, 4), "hubs": new(hubs, 3)} for chunks, hubs in cuts]
     by_target, by_source = (
-        Side(**table, neighbor=new(edges), relation=new(edges), order=new(edges))
+        Side(**table, neighbor=new_list(edges), relation=new_list(edges), order=new_list(edges))
         for table in tables[:2]
     )
     by_relation = ByRelation(**tables[2], edges=new(edges, 3)) if len(tables) > 2 else None
-    return Plan(by_target, by_source, position=new(edges), by_relation=by_relation)
+    return Plan(by_target, by_source, position=new_list(edges), by_relation=by_relation)
 
 
 def num_slots(side: Side | ByRelation, rows: int) -> int:

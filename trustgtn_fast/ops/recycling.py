@@ -24,15 +24,21 @@ MADV_FREE, MADV_HUGEPAGE = 8, 14  # Linux's; a Python built on old headers lacks
 _idle: dict[int, list[mmap.mmap]] = {}  # by size
 
 
-def new_rows(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
-    """`like.new_empty`, for a kernel's large result."""
+def new_rows(
+    like: Tensor, *shape: int, dtype: torch.dtype | None = None, keep_large: bool = True
+) -> Tensor:
+    """`like.new_empty`, for a kernel's large result.
+
+    Without `keep_large`, a block beyond FIRM_BYTES goes back to the system with its tensor.
+    """
     dtype = dtype or like.dtype
     size = math.prod(shape) * dtype.itemsize
     if not like.is_cpu or size < LEAST_BYTES or os.environ.get("TRUSTGTN_RECYCLE") == "0":
         return like.new_empty(shape, dtype=dtype)
     block = _take(size)
     lease = memoryview(block)[:size]  # which lives exactly as long as torch uses the memory
-    weakref.finalize(lease, _give_back, block).atexit = False
+    if keep_large or size <= FIRM_BYTES:
+        weakref.finalize(lease, _give_back, block).atexit = False
     return torch.frombuffer(lease, dtype=dtype).resize_(shape)  # unlike `view`, this makes no view
 
 
