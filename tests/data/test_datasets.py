@@ -6,8 +6,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedShuffleSplit
 
+from tests.data.helpers import published_test_rows
 from trustgtn_fast.data import (
     DATASETS,
     Users,
@@ -95,11 +95,11 @@ def test_public_files(public_file, file, users, ratings, levels):
 
 def test_advogato_has_the_published_split(public_file):
     level = 3 - np.loadtxt(public_file(DATASETS["advogato"].file))[:, 2:].argmax(axis=1)
-    _, test = next(StratifiedShuffleSplit(1, test_size=0.2, random_state=35213).split(level, level))
+    test = published_test_rows(level, 0.2, 35213)
     split = load_split("advogato")
     assert np.array_equal(split.ratings.level, level)
     assert np.bincount(level).tolist() == [4576, 9840, 22326, 17640]
-    assert np.array_equal(split.test, np.sort(test))
+    assert np.array_equal(split.test, test)
 
 
 def test_advogato_has_node2vec_vectors(public_file):

@@ -154,6 +154,69 @@ def test_from_pyg():
     assert ratings.time.tolist() == [5, 6]
 
 
+def test_pyg_labels_stay_with_their_own_pairs():
+    torch = pytest.importorskip("torch")
+    data = pytest.importorskip("torch_geometric.data").Data(
+        edge_index=torch.tensor([[0, 1], [1, 2]]),
+        time=torch.tensor([5, 6]),
+        edge_label_index=torch.tensor([[3, 2], [0, 3]]),
+        edge_label=torch.tensor([7, 8]),
+        num_nodes=4,
+    )
+    ratings = Ratings.from_pyg(data)
+    assert (spelled(ratings), ratings.time) == ([("3", "0", "7"), ("2", "3", "8")], None)
+    data.edge_label_time, data.edge_type = torch.tensor([1, 2]), torch.tensor([0, 1])
+    with pytest.raises(InputError, match="say which is the level"):
+        Ratings.from_pyg(data)
+    assert Ratings.from_pyg(data, level="edge_label").time.tolist() == [1, 2]
+    typed = Ratings.from_pyg(data, level="edge_type")
+    assert (spelled(typed), typed.time.tolist()) == ([("0", "1", "0"), ("1", "2", "1")], [5, 6])
+
+
+def test_pyg_node_attributes_are_not_taken(caplog):
+    torch = pytest.importorskip("torch")
+    data = pytest.importorskip("torch_geometric.data").Data(
+        edge_index=torch.tensor([[0, 1, 2], [1, 2, 0]]),
+        label=torch.tensor([7, 8, 9]),
+        time=torch.tensor([4, 5, 6]),
+        num_nodes=3,
+    )
+    with pytest.raises(InputError, match="level="):
+        Ratings.from_pyg(data)
+    data.edge_weight = torch.tensor([1, 2, 2])
+    ratings = Ratings.from_pyg(data)
+    assert (ratings.levels.names, ratings.time) == (("1", "2"), None)
+    assert "time='time'" in caplog.text
+    assert Ratings.from_pyg(data, time="time").time.tolist() == [4, 5, 6]
+
+
+def test_frames_and_graphs_keep_a_time_of_any_name():
+    pandas, networkx = pytest.importorskip("pandas"), pytest.importorskip("networkx")
+    frame = pandas.DataFrame({"source": [1, 2], "target": [2, 3], "weight": [1, 2], "x": [5, 5]})
+    for name, values in (("event_time", [0, 86400]), ("seen", ["1970-01-01", "1970-01-02"])):
+        dated = frame.assign(**{name: values})
+        graph = networkx.from_pandas_edgelist(dated, edge_attr=True, create_using=networkx.DiGraph)
+        for ratings in (Ratings.from_frame(dated), Ratings.from_networkx(graph)):
+            assert ratings.time.tolist() == [0, 86400]
+
+
+def test_timed_ratings_have_newcomers_and_reward_recency():
+    ratings = generate_ratings(500, 30000, timed=True)
+    assert ratings.clock.unit == "seconds"
+    assert (np.diff(ratings.time) >= 0).all()
+    assert 3 < np.ptp(ratings.time) / (365 * 86400) < 5
+    assert np.setdiff1d(ratings.source[15000:], ratings.source[:15000]).size > 10
+
+    order = np.argsort(ratings.target, kind="stable")
+    target, level = ratings.target[order], ratings.level[order]
+
+    def error(lag):
+        """Of guessing a level by the one that its trustee got so many ratings before."""
+        return np.abs(level[lag:] - level[:-lag])[target[lag:] == target[:-lag]].mean()
+
+    assert error(1) < 0.8 * error(40)
+
+
 @pytest.mark.parametrize("size", [(2000, 20000, 4), (2, 2, 2), (30, 217, 3), (30, 870, 32)])
 def test_generated_ratings_have_the_size_asked_for(size):
     ratings = generate_ratings(*size)
@@ -176,6 +239,9 @@ def test_sizes_past_the_limits_are_refused():
     assert 2 * MAX_RATINGS + MAX_USERS < 2**31
     with pytest.raises(InputError, match="past the limit"):
         generate_ratings(10**6, MAX_RATINGS + 1)
+    huge = scipy.sparse.coo_array(([1], ([0], [1])), shape=(10**10, 10**10))
+    with pytest.raises(InputError, match="users are past the limit"):
+        Ratings.from_sparse([huge, huge])
 
 
 def test_torch_is_not_imported():

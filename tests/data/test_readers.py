@@ -235,7 +235,7 @@ def test_ambiguous_dates_need_a_format(write):
         ("a,b,1,2024-01-01\nb,c,2,soon\n", "row 2: cannot read the time 'soon'"),
         ("a b 1 0 0\nb c 0 1 0\nc a 1 1 0\n", "row 3: the level is not one-hot"),
         (CLEAN + "1.23457E+19,b,1\n", "row 5: .*floating-point"),
-        ("1,2.0,1\n2,1.0,2\n", "row 1: the id '2.0' .*floating-point"),
+        ("1,2,1\n2,1.23457e+06,2\n", "row 2: the id '1.23457e.06' .*floating-point"),
         (CLEAN.encode("cp1252"), "row 2: this is not UTF-8"),
         (b"a\0,\0b\0", "not UTF-8"),
     ],

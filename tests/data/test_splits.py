@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.data.helpers import spelled
+from tests.data.helpers import published_test_rows, spelled
 from trustgtn_fast.data import Ratings, generate_ratings, load_split, read_split, split_ratings
 from trustgtn_fast.errors import InputError
 
@@ -20,6 +20,22 @@ def test_random_splits_are_stratified_partitions(ratings):
     assert sorted(np.concatenate(parts)) == list(range(1000))
     counts = np.bincount(ratings.level[split.test])
     assert np.abs(counts - np.bincount(ratings.level) / 5).max() < 1
+
+
+def test_random_splits_draw_the_rows_that_scikit_learn_draws():
+    rng = np.random.default_rng(0)
+    for seed in range(150):
+        # Equal counts make the levels' remainders tie.
+        counts = rng.choice([11, 11, 25, 49, rng.integers(10, 300)], size=rng.integers(2, 9))
+        level = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+        share = rng.choice([0.1, 0.15, 0.2, 0.5, 0.6])
+        rated = Ratings.from_arrays(range(len(level)), ["t"] * len(level), level)
+        split = split_ratings(rated, train_size=1 - share, seed=seed)
+        assert np.array_equal(split.test, published_test_rows(level, share, seed))
+
+
+def test_the_generated_split_stays_the_same():
+    assert load_split(None, valid=0.1).hash == "425aa56104540b5c"
 
 
 def test_the_seed_alone_draws_the_test_rows(ratings):

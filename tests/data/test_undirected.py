@@ -64,6 +64,31 @@ def test_a_test_file_may_not_hold_the_mirrors_of_training_ratings(write):
         read_split(write("a,b,1\nb,c,2\n", "train.csv"), write("b,a,1\nc,b,2\n", "test.csv"))
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "% sym signed\n1 2 5\n2 3 7\n3 2 7\n",
+        "# Undirected graph: a test\n1\t2\t5\n2\t3\t7\n",
+        "Source,Target,Type,Weight\n1,2,Undirected,5\n2,3,Undirected,7\n",
+        "%%MatrixMarket matrix coordinate integer symmetric\n%%a note\n3 3 2\n2 1 5\n3 2 7\n",
+        "graph {\n1 -- 2 [level=5]\n2--3 [level=7]\n}\n",
+        "*Vertices 3\n1 1\n2 2\n3 3\n*Edges\n1 2 5\n2 3 7\n",
+    ],
+)
+def test_a_file_may_say_that_it_is_undirected(write, content):
+    ratings = read_ratings(write(content))
+    assert ratings.undirected
+    assert sorted(map("".join, spelled(ratings))) == ["125", "215", "237", "327"]
+
+
+def test_undirected_files_keep_their_own_rows(write):
+    train = write("% sym\n1 2 5\n2 3 7\n", "train.txt")
+    split = read_split(train, write("3 4 5\n", "test.txt"))
+    assert spelled(split.ratings[split.test]) == [("3", "4", "5"), ("4", "3", "5")]
+    with pytest.raises(InputError, match=r"test.txt, row 2: .* also in .*train.txt, row 3"):
+        read_split(train, write("3 4 5\n3 2 5\n", "test.txt"))
+
+
 def test_new_ratings_follow_the_old(write):
     old = both_ways()
     new = Ratings.from_arrays(list("abx"), list("bax"), [0, 1, 2])

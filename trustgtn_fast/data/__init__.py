@@ -10,8 +10,9 @@ from trustgtn_fast.data.io.readers import ReadOptions, read_ratings
 from trustgtn_fast.data.io.writer import write_csv
 from trustgtn_fast.data.layout import Layout
 from trustgtn_fast.data.levels import MAX_LEVELS, Levels
+from trustgtn_fast.data.limits import MAX_RATINGS, MAX_USERS
 from trustgtn_fast.data.loading import load_split, read_split
-from trustgtn_fast.data.ratings import MAX_RATINGS, MAX_USERS, Ratings
+from trustgtn_fast.data.ratings import Ratings
 from trustgtn_fast.data.splits import Split, split_ratings
 from trustgtn_fast.data.users import TRUSTEE, TRUSTER, Users
 

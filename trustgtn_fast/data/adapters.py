@@ -1,5 +1,7 @@
 """Other libraries' containers as plain columns. None of those libraries is imported."""
 
+import logging
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,9 +11,13 @@ from trustgtn_fast.data.cells import Indices, as_column, cell_text, listed, show
 from trustgtn_fast.data.columns import ColumnsOption, find_columns
 from trustgtn_fast.data.ids import as_text
 from trustgtn_fast.data.levels import Levels, LevelsOption
-from trustgtn_fast.data.names import role_of
+from trustgtn_fast.data.limits import check_size
+from trustgtn_fast.data.names import given_names, hint_of, role_of
+from trustgtn_fast.data.times import holds_dates
 from trustgtn_fast.data.users import Users
 from trustgtn_fast.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 class Edges(NamedTuple):
@@ -26,11 +32,9 @@ class Edges(NamedTuple):
 
 
 def frame_columns(frame: Any, columns: ColumnsOption) -> list[Any]:
-    names = [str(name) for name in frame.columns]
-    header = None if names == [str(i) for i in range(len(names))] else names
-    samples = [as_column(frame.iloc[:100, i]) for i in range(len(names))]
-    found = find_columns(header, samples, columns)
-    return [frame.iloc[:, i] for i in found if i is not None]
+    samples = [as_column(frame.iloc[:100, i]) for i in range(frame.shape[1])]
+    roles = find_columns(given_names(frame.columns), samples, columns)
+    return [frame.iloc[:, i] for i in roles if i is not None]
 
 
 def name_matrices(matrices: Sequence[Any], levels: LevelsOption) -> dict[Any, Any]:
@@ -49,6 +53,8 @@ def sparse_edges(matrices: Mapping[Any, Any], separate_ids: bool) -> Edges:
     rows, columns = shapes.pop()
     if rows != columns and not separate_ids:
         raise InputError(f"the matrices are {rows} x {columns}, not square; set separate_ids=True")
+    stored = sum(getattr(matrix, "nnz", 0) for matrix in matrices.values())
+    check_size(stored, rows + columns if separate_ids else rows)
     entries = [matrix.nonzero() for matrix in matrices.values()]
     source, target = np.concatenate(entries, axis=1, dtype=np.int64)
     counts = [len(row) for row, _ in entries]
@@ -60,50 +66,82 @@ def sparse_edges(matrices: Mapping[Any, Any], separate_ids: bool) -> Edges:
 
 
 def networkx_edges(graph: Any, level: str | None, time: str | None) -> Edges:
+    check_size(graph.number_of_edges(), len(graph))
     ids = as_text([cell_text(node) for node in graph])
     if len(ids.unique()) < len(ids):
         raise InputError("two nodes have the same id as text, as 7 and '7' do; relabel one")
     index = {node: i for i, node in enumerate(graph)}
     edges = list(graph.edges(data=True))
-    names = sorted({str(name) for *_, attributes in edges for name in attributes})
-    level, time = _attributes(names, level, time)
+    attributes = edge_attributes(edges)
+    level = _level_attribute(attributes, level)
     return Edges(
         Users(ids),
-        np.array([index[u] for u, _, _ in edges], np.int64),
-        np.array([index[v] for _, v, _ in edges], np.int64),
-        [attributes.get(level) for *_, attributes in edges],
-        None if time is None else [attributes.get(time) for *_, attributes in edges],
+        source=np.array([index[u] for u, _, _ in edges], np.int64),
+        target=np.array([index[v] for _, v, _ in edges], np.int64),
+        level=attributes[level],
+        time=_time_values(attributes, time, level),
         undirected=not graph.is_directed(),
     )
+
+
+def edge_attributes(edges: Sequence[tuple[Any, Any, Mapping[Any, Any]]]) -> dict[str, list[Any]]:
+    """The attributes of NetworkX's edges as columns."""
+    names = dict.fromkeys(name for _, _, attributes in edges for name in attributes)
+    return {str(name): [attributes.get(name) for _, _, attributes in edges] for name in names}
 
 
 def pyg_edges(data: Any, level: str | None, time: str | None) -> Edges:
     if getattr(data, "edge_index", None) is None:
         raise InputError("expected a Data with an edge_index; for HeteroData use to_homogeneous()")
-    edge_index = np.array(data.edge_index.cpu().numpy(), np.int64)
-    if edge_index.size and not 0 <= edge_index.min() <= edge_index.max() < data.num_nodes:
-        raise InputError(f"edge_index must lie in [0, {data.num_nodes}), the range of the nodes")
-    count = edge_index.shape[1]
-    per_edge = {
-        name: value.reshape(count)
-        for name, value in data.to_dict().items()
-        if getattr(value, "shape", None) in ((count,), (count, 1))
-    }
-    level, time = _attributes(list(per_edge), level, time)
-    users = Users.numbered(data.num_nodes)
-    return Edges(users, edge_index[0], edge_index[1], per_edge[level], per_edge.get(time))
+    check_size(users=data.num_nodes)
+    stored = data.to_dict()
+    per_edge, index_of = {}, {}
+    for name, value in stored.items():
+        # Link splits put `edge_label` and its like on pairs of their own, not on `edge_index`.
+        own_index = re.sub(r"(edge_label).*", r"\1_index", name)
+        index_of[name] = own_index if "edge_label" in name and own_index in stored else "edge_index"
+        count = stored[index_of[name]].shape[1]
+        if getattr(value, "shape", None) not in ((count,), (count, 1)):
+            continue
+        if count != data.num_nodes or "edge" in name or name in (level, time):
+            per_edge[name] = value.reshape(count)
+        elif role_of(name) == "time":
+            log.warning(f"{name!r} may be the nodes' and is left out; if not, give time={name!r}")
+
+    level = _level_attribute(per_edge, level)
+    index_name = index_of[level]
+    index = np.array(stored[index_name].cpu().numpy(), np.int64)
+    if index.size and not 0 <= index.min() <= index.max() < data.num_nodes:
+        raise InputError(f"{index_name} must lie in [0, {data.num_nodes}), the range of the nodes")
+    beside_level = {name: per_edge[name] for name in per_edge if index_of[name] == index_name}
+    times = _time_values(beside_level, time, level)
+    return Edges(Users.numbered(data.num_nodes), index[0], index[1], per_edge[level], times)
 
 
-def _attributes(names: list[str], level: str | None, time: str | None) -> tuple[str, str | None]:
-    """The edge attributes that hold the level and the time."""
-    for name in (level, time):
-        if name is not None and name not in names:
-            raise InputError(f"{shown(name)} is not among the edges' attributes: {listed(names)}")
-    levels = [level] if level else [name for name in names if role_of(name) == "level"]
-    times = [time] if time else [name for name in names if role_of(name) == "time"]
-    if len(levels) != 1 or len(times) > 1:
+def _level_attribute(attributes: Mapping[str, Any], given: str | None) -> str:
+    usual = [name for name in attributes if role_of(name) == "level"]
+    return _chosen(attributes, usual if given is None else [given], "level")
+
+
+def _time_values(attributes: Mapping[str, Any], given: str | None, level: str) -> Any:
+    """The attribute that was given, or is named like a time, or holds dates, if there is one."""
+    if given is not None:
+        return attributes[_chosen(attributes, [given], "time")]
+    others = [name for name in attributes if name != level]
+    found = [name for name in others if role_of(name) == "time"] or [
+        name
+        for name in others
+        if hint_of(name) == "time" or holds_dates(as_column(attributes[name][:100]))
+    ]
+    return attributes[_chosen(attributes, found, "time")] if found else None
+
+
+def _chosen(attributes: Mapping[str, Any], candidates: list[str], role: str) -> str:
+    if len(candidates) != 1:
         raise InputError(
-            f"the edges' attributes with one value each are [{listed(names)}]; "
-            "say which to use with level= and time="
+            f"the edges' attributes with one value each are [{listed(attributes)}]; "
+            f"say which is the {role} with {role}="
         )
-    return levels[0], next(iter(times), None)
+    if (name := candidates[0]) not in attributes:
+        raise InputError(f"{shown(name)} is not among the edges' attributes: {listed(attributes)}")
+    return name

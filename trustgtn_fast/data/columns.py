@@ -33,7 +33,7 @@ def find_columns(
     columns: ColumnsOption,
     needed: int = 3,
     *,
-    timed: bool | None = None,
+    timed: bool = True,
     settled: Mapping[int, str | None] | None = None,
 ) -> Roles:
     """The first `needed` of the roles, and the time if there is one.
@@ -43,7 +43,7 @@ def find_columns(
         cells: each column's first cells, or all of them.
         columns: the user's choice, which comes first.
         needed: 3 for ratings, and 2 for pairs.
-        timed: whether to look for a time; by default, only in ratings.
+        timed: whether to look for a time among named columns.
         settled: positions whose role is known, or None for a column that is to be ignored.
     """
     width, wanted = len(cells), ", ".join(ROLES[:needed])
@@ -57,9 +57,7 @@ def find_columns(
     if width < needed:
         raise InputError(f"{needed} columns are needed ({wanted}), found {width}")
     if header is not None:
-        return _by_name(
-            header, cells, needed, needed > 2 if timed is None else timed, settled or {}
-        )
+        return _by_name(header, cells, needed, timed, settled or {})
     if width <= len(ROLES):
         return Roles(*range(width))
     if needed > 2:

@@ -1,10 +1,14 @@
 """Generated trust networks, for trials, tests and benchmarks."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from trustgtn_fast.data.cells import Floats, Indices
+from trustgtn_fast.data.clock import Clock
 from trustgtn_fast.data.levels import Levels
-from trustgtn_fast.data.ratings import Ratings, check_size
+from trustgtn_fast.data.limits import check_size
+from trustgtn_fast.data.ratings import Ratings
 from trustgtn_fast.data.users import Users
 from trustgtn_fast.errors import InputError
 
@@ -13,15 +17,22 @@ _FLAT_TOP = 10  # ranks start here, so that no single user takes a large share
 _COMMUNITY_SIZE = 200
 _INSIDE = 0.6  # the share of ratings that stay in their community
 _RETURNED = 0.25  # the share that get a rating back
+_START, _SPAN = 1_577_836_800, 1461 * 86400  # the years 2020 to 2023, in seconds
+_LAST_JOIN = 0.95  # as a share of the span
+_FALLING = 0.15  # the share of users whose quality falls at once
+_FALL = 3.0  # by this many standard deviations
 
 
 def generate_ratings(
-    users: int = 2000, ratings: int = 20000, levels: int = 4, seed: int = 0
+    users: int = 2000, ratings: int = 20000, levels: int = 4, seed: int = 0, timed: bool = False
 ) -> Ratings:
     """A power-law network of exactly `ratings` distinct pairs, with no self-ratings.
 
     A level follows from the trustee's quality, the truster's generosity, whether the two share a
     community, a bond that both directions of a pair share, and noise.
+
+    `timed` ratings come in order of time, in epoch seconds over four years. Users join as time
+    passes, and their quality drifts and sometimes falls at once, so recent ratings tell the most.
     """
     check_size(ratings, users)
     if not 0 < ratings <= users * (users - 1) or users < 2:
@@ -36,12 +47,34 @@ def generate_ratings(
     score += 0.5 * (source % communities == target % communities)
     score += 0.3 * np.sin(100 * (phase[source] + phase[target]))
     score += 0.2 * rng.standard_normal(ratings, np.float32)
+    if timed:
+        moment, change = _history(rng, users, source, target)
+        score += change
     cuts = np.quantile(score, np.cumsum(_level_shares(levels))[:-1])
     level = np.searchsorted(cuts, score)
 
     # So far a user's index is its rank, which would flatter every cache.
     shuffled = rng.permutation(users)
-    return Ratings(shuffled[source], shuffled[target], level, Users.numbered(users), scale)
+    result = Ratings(shuffled[source], shuffled[target], level, Users.numbered(users), scale)
+    if not timed:
+        return result
+    time = np.floor(_START + _SPAN * moment)
+    return replace(result, time=time, clock=Clock("seconds"))[np.argsort(moment)]
+
+
+def _history(
+    rng: np.random.Generator, users: int, source: Indices, target: Indices
+) -> tuple[Floats, Floats]:
+    """Each rating's moment, from 0 to 1, and how far its trustee's quality has moved by then."""
+    # The most active users, who have the lowest ranks, joined first.
+    joined = _LAST_JOIN * rng.random(users) * np.sqrt(np.arange(users) / users)
+    both_joined = np.maximum(joined[source], joined[target])
+    moment = both_joined + (1 - both_joined) * rng.random(len(source)) ** 1.5
+
+    cycles, phase = rng.uniform(0.3, 1.5, users), rng.random(users)
+    drift = np.sin(2 * np.pi * (cycles[target] * moment + phase[target]))
+    falls_at = np.where(rng.random(users) < _FALLING, rng.uniform(joined, 1), np.inf)
+    return moment, drift - _FALL * (moment > falls_at[target])
 
 
 def _level_shares(levels: int) -> Floats:

@@ -23,6 +23,6 @@ def as_text(values: Any) -> pa.Array:
     accented = as_mask(pc.invert(pc.string_is_ascii(text)))
     if not accented.any():
         return text
-    # Arrow's own `utf8_normalize` leaves accents decomposed, even if it is asked for NFC.
+    # Up to version 25 at least, Arrow's `utf8_normalize` leaves accents decomposed even for NFC.
     composed = [normalize("NFC", cell) for cell in text.filter(accented).to_pylist()]
     return pc.replace_with_mask(text, accented, pa.array(composed, text.type))

@@ -31,7 +31,7 @@ class Layout:
         header: Sequence[str] | None,
         cells: Sequence[Column],
         needed: int,
-        timed: bool | None = None,
+        timed: bool,
     ) -> Roles:
         """The roles in a further file. Where rater and rated could be swapped, it is refused."""
         before = Roles(*self.positions)

@@ -1,6 +1,7 @@
 """What the name of a column says about its role."""
 
 import re
+from collections.abc import Iterable
 
 _USUAL_NAMES = {
     "source": "source src from truster trustor rater reviewer voter sender giver buyer certifier "
@@ -14,9 +15,9 @@ _USUAL_NAMES = {
 }
 _ROLE_OF = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
 _HINTS = {
-    "person": r"(user|customer|client|member|guest|author|reader)(id|name)?",
+    "person": r"(user|customer|client|member|guest|author|reader|head|subject)(id|name)?",
     "thing": r"(item|product|movie|film|book|song|app|asin|isbn|business|shop|store|vendor|"
-    r"merchant|restaurant|hotel|listing)(id|name)?",
+    r"merchant|restaurant|hotel|listing|tail|object)(id|name)?",
 }
 # These are matched word by word, so that `lifetime` and `ruby` hint at nothing.
 _AGENT = r"(.* )?by( user)?( id| name)?"
@@ -42,11 +43,19 @@ def hint_of(name: str) -> str | None:
     """What a less usual name suggests: an "agent" (`rated_by`), a "time", "person" or "thing"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", _without_remarks(name))
     words = " ".join(spaced.casefold().split())
+    if name.startswith("p_"):  # a prediction's column for a level, such as `p_on time`
+        return None
     if re.fullmatch(_AGENT, words) or plain(name) in ("ratedby", "reviewedby", "trustedby"):
         return "agent"
     if re.fullmatch(_TIME, words):
         return "time"
     return next((hint for hint, names in _HINTS.items() if re.fullmatch(names, plain(name))), None)
+
+
+def given_names(names: Iterable[object]) -> list[str] | None:
+    """The columns' names, unless they are only the numbers 0, 1, 2 that pandas falls back on."""
+    text = [str(name) for name in names]
+    return None if text == [str(i) for i in range(len(text))] else text
 
 
 def is_row_label(name: str) -> bool:

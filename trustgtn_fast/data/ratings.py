@@ -13,21 +13,10 @@ from trustgtn_fast.data.clock import Clock
 from trustgtn_fast.data.growing import appended
 from trustgtn_fast.data.layout import Layout
 from trustgtn_fast.data.levels import BinsOption, Levels, LevelsOption, encode_levels
+from trustgtn_fast.data.limits import check_size
 from trustgtn_fast.data.times import parse_times
 from trustgtn_fast.data.users import Users, index_users
 from trustgtn_fast.errors import InputError, RowError
-
-# The model stores 2 x ratings + users edges, and the operator takes fewer than 2^31.
-MAX_RATINGS = 1_000_000_000
-MAX_USERS = 100_000_000
-
-
-def check_size(ratings: int, users: int = 0) -> None:
-    for count, limit, what in ((ratings, MAX_RATINGS, "ratings"), (users, MAX_USERS, "users")):
-        if count > limit:
-            raise InputError(
-                f"{count:,} {what} are past the limit of {limit:,}; use a part of them"
-            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,6 +1,7 @@
 """Dividing ratings into training, validation and test rows."""
 
 import hashlib
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -54,17 +55,20 @@ class Split:
         time = self.ratings.time
         kind = kind or ("random" if time is None else "time")
         _check_options(kind, time is not None, train_size, valid_size, seed)
-        train, held = self.train, []
+
+        def divided(rows: Indices, share: float) -> tuple[Indices, Indices]:
+            if time is not None and kind == "time":
+                held = _latest(time[rows], share)
+            else:
+                held = _random(self.ratings[rows], share, seed, by_row)
+            return rows[~held], rows[held]
+
+        train, valid, test = self.train, self.valid, self.test
         # 1 - 0.8 is not quite 0.2, and the difference can move a row.
-        for share, rows in ((round(1 - train_size, 12), self.test), (valid_size, self.valid)):
-            if share:
-                if time is not None and kind == "time":
-                    chosen = _latest(time[train], share)
-                else:
-                    chosen = _random(self.ratings[train], share, seed, by_row)
-                train, rows = train[~chosen], train[chosen]
-            held.append(rows)
-        test, valid = held
+        if test_size := round(1 - train_size, 12):
+            train, test = divided(train, test_size)
+        if valid_size:
+            train, valid = divided(train, valid_size)
         kind = "files" if len(self.test) else kind
         split = Split.of(self.ratings, train, valid, test, kind)
         return replace(split, rows_read=self.rows_read)
@@ -127,17 +131,35 @@ def _random(ratings: Ratings, share: float, seed: int, by_row: bool) -> Mask:
 
 
 def _stratified(level: Indices, share: float, seed: int) -> Mask:
-    """`share` of each level. A level too rare to fill a place on both sides gives none."""
-    from sklearn.model_selection import StratifiedShuffleSplit  # slow to import
+    """`share` of each level. A level too rare to fill a place on both sides gives none.
 
-    common = np.flatnonzero(np.bincount(level)[level] * min(share, 1 - share) >= 1 - 1e-9)
+    Published results were split by scikit-learn's `StratifiedShuffleSplit`, so this makes the
+    same draws in the same order.
+    """
+    counts = np.bincount(level)
+    common = np.flatnonzero(counts * min(share, 1 - share) >= 1 - 1e-9)
     if not len(common):
         raise _too_few(len(level), share)
-    splitter = StratifiedShuffleSplit(1, test_size=share, random_state=seed)
-    _, held = next(splitter.split(common, level[common]))
+    counts, rng = counts[common], np.random.RandomState(seed)
+    held_in_all = math.ceil(share * counts.sum())
+    kept = _apportioned(counts.sum() - held_in_all, counts, rng)
+    held = _apportioned(held_in_all, counts - kept, rng)
     chosen = np.zeros(len(level), bool)
-    chosen[common[held]] = True
+    for value, first, count in zip(common, kept, held, strict=True):
+        rows = rng.permutation(np.flatnonzero(level == value))
+        chosen[rows[first : first + count]] = True
     return chosen
+
+
+def _apportioned(places: int, counts: Indices, rng: np.random.RandomState) -> Indices:
+    """`places` in proportion to `counts`. The largest remainders round up, and ties go by lot."""
+    exact = counts / counts.sum() * places
+    given = exact.astype(np.int64)
+    remainder = exact - given
+    for largest in np.unique(remainder)[::-1]:
+        if (left := places - given.sum()) > 0:
+            given[rng.permutation(np.flatnonzero(remainder == largest))[:left]] += 1
+    return np.asarray(given)
 
 
 def _too_few(count: int, share: float) -> InputError:

@@ -1,5 +1,6 @@
 """Times of ratings, from numbers, timestamps or written dates."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from trustgtn_fast.data.cells import (
     Column,
     Floats,
+    Indices,
     as_column,
     as_mask,
     as_numbers,
@@ -27,6 +29,7 @@ _LEAVE_OUT = "leave the column out with --columns"
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(Z|UTC|[+-]\d\d(?::?\d\d)?)$"
 _DATE_AND_CLOCK = r"^(?P<date>.*?)(?:[T,\s]+(?P<clock>\d+:\d.*))?$"
 # Dates are matched once their punctuation has become spaces.
+# Two-digit years come first, as %Y would take 24 for the year 24.
 _YEAR_FIRST = ("%Y %m %d", "%Y %m")
 _MONTH_NAMED = ("%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y")
 _ORDERS = {"dmy": ("%d %m %y", "%d %m %Y"), "mdy": ("%m %d %y", "%m %d %Y"), "ymd": ("%y %m %d",)}
@@ -149,7 +152,6 @@ def _written(text: pa.ChunkedArray, date_order: str | None) -> Times:
     time_of_day = np.where(is_empty(clocks), 0, _any_of(clocks, _CLOCKS) % 86400)[clock_index]
 
     words = pc.replace_substring_regex(dates, r"[-/.,\s]+", " ")
-    # %Y would take 24 for the year 24.
     year_first = pc.if_else(matches(dates, r"^\d{4}\D"), words, None)
     unmistakable = np.fmax(_any_of(year_first, _YEAR_FIRST), _any_of(words, _MONTH_NAMED))
     if not np.isnan(unmistakable).any():
@@ -176,8 +178,28 @@ def _written(text: pa.ChunkedArray, date_order: str | None) -> Times:
 
 
 def _any_of(text: Column, formats: tuple[str, ...]) -> Floats:
-    """Each cell by the first format that fits it."""
-    return _seconds(pc.coalesce(*(pc.strptime(text, f, "s", error_is_null=True) for f in formats)))
+    """Each cell by the first format that fits it, or NaN."""
+    seconds = np.full(len(text), np.nan)
+    for time_format in reversed(formats):
+        found = _seconds(pc.strptime(text, time_format, "s", error_is_null=True))
+        found[_past_the_months_end(text, time_format)] = np.nan
+        seconds = np.where(np.isnan(found), seconds, found)
+    return seconds
+
+
+def _past_the_months_end(text: Column, time_format: str) -> Indices:
+    """The cells such as 30 February, which Arrow up to version 25 at least moves into March."""
+    if not re.search("%[deDF]", time_format):
+        return np.empty(0, np.int64)
+    late = np.flatnonzero(matches(text, "29|30|31"))
+
+    def day(suffix: str, suffix_format: str) -> pa.Array:
+        longer = pc.binary_join_element_wise(text.take(late), suffix, " ")
+        stamps = pc.strptime(longer, f"{time_format} {suffix_format}", "s", error_is_null=True)
+        return pc.day(stamps.cast(pa.timestamp("s")))
+
+    # A field that is repeated overrules the first, and January has room for every day.
+    return late[as_mask(pc.not_equal(day("+0000", "%z"), day("+0000 01", "%z %m")))]
 
 
 def _seconds(stamps: Column) -> Floats:

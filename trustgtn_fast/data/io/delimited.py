@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -13,37 +14,73 @@ import pyarrow.csv
 
 from trustgtn_fast.data.cells import NUMBER, Indices, shown
 from trustgtn_fast.data.io.header import SAMPLE_ROWS, Hints, Row, find_header, is_comment
+from trustgtn_fast.data.io.table import Table, tidy_table
 from trustgtn_fast.errors import InputError, RowError
 
 _DELIMITERS = "\t;,|"  # in a tie the first wins; spaces are the last resort
 _DECIMAL_COMMA = r"[-+]?\d*,\d+"
+_DOUBLE_COLONS = rb"[^\s,;|:]+(::[^\s,;|:]+)+(\n|$)"  # a first line as in MovieLens
 _SAMPLE_BYTES = 1 << 22
+_SAMPLE_LINES = 100_000
 _BLOCK_BYTES = 1 << 24
+# The comments with which KONECT's and SNAP's files begin.
+_SAYS_UNDIRECTED = rb"% ?sym\s|(#.*\n){0,9}# Undirected graph\b"
+_SAYS_BIPARTITE = rb"% ?bip\s"
 
 
-def parse_delimited(data: bytes, hints: Hints) -> tuple[Row | None, list[pa.ChunkedArray], Indices]:
-    """The header, the columns and each record's 0-based row, from UTF-8 with LF line ends."""
+def read_delimited(data: bytes, hints: Hints) -> Table:
+    """From UTF-8 with LF line ends."""
+    # Python's reader examines the first rows, and would stop at a cell of 131,072 characters.
+    csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
+    if re.match(_DOUBLE_COLONS, data):
+        data = data.replace(b"::", b"\t")
     delimiter = _find_delimiter(_first_lines(data), hints.needed)
     data = _without_padding(data, delimiter)
     lines = _first_lines(data)
     sample, ends = _split(lines, delimiter)
-    header, start = find_header(sample, hints)
+    header, start = find_header(sample, hints, range(len(sample)))
     records = [row for row in sample[start:] if any(row) and not is_comment(row[0])]
-    width = _usual_width(records) if records else len(header or ())
     if not records:
-        return header, [pa.chunked_array([], pa.string())] * width, np.empty(0, np.int64)
+        columns = [pa.chunked_array([], pa.string()) for _ in header or ()]
+        return Table(header, columns, np.empty(0, np.int64))
 
     first_line = ends[start - 1] if start else 0
     offset = sum(len(line.encode()) for line in lines[:first_line])
-    columns, rows = _parse(pa.py_buffer(data)[offset:], delimiter, width, first_line)
-    if b'"' in data and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns):
-        _refuse_open_quotes(data[offset:], delimiter, first_line)
-    return header, columns, rows
+    body = _without_quoted_comments(data[offset:], delimiter)
+    columns, rows = _parse(pa.py_buffer(body), delimiter, _usual_width(records), first_line)
+    if b'"' in body and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns):
+        _refuse_open_quotes(body, delimiter, first_line)
+    return replace(
+        tidy_table(header, columns, rows),
+        undirected=re.match(_SAYS_UNDIRECTED, data) is not None,
+        bipartite=re.match(_SAYS_BIPARTITE, data) is not None,
+    )
 
 
 def _first_lines(data: bytes) -> list[str]:
-    lines = islice(io.BytesIO(data[:_SAMPLE_BYTES]), SAMPLE_ROWS)
-    return [line.decode(errors="ignore") for line in lines]  # the cut may halve a character
+    """Enough lines to hold a sample of the records, however long the comments above them are."""
+    lines, wanted = [], SAMPLE_ROWS
+    for line in islice(io.BytesIO(data[:_SAMPLE_BYTES]), _SAMPLE_LINES):
+        lines.append(line.decode(errors="ignore"))  # the cut may halve a character
+        if lines[-1].strip(f" \n{_DELIMITERS}") and not is_comment(lines[-1]):
+            wanted -= 1
+            if not wanted:
+                break
+    return lines
+
+
+def _without_quoted_comments(body: bytes, delimiter: str) -> bytes:
+    """Blank the comments that hold a quote, with which Arrow would open a cell."""
+    if b'"' not in body or not (b"\n#" in body or b"\n%" in body):
+        return body
+    quoted_cell = rf'(?:^|[{delimiter}])"(?:[^"]|"")*"'
+    return _replaced(body, rf'(?m)({quoted_cell})|^[#%]+[ \t].*".*', r"\1")
+
+
+def _replaced(data: bytes, pattern: str, replacement: str) -> bytes:
+    """Like `re.sub`, in a fraction of its time."""
+    text = pa.array([data], pa.large_binary())
+    return bytes(pc.replace_substring_regex(text, pattern, replacement)[0].as_py())
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
@@ -114,11 +151,7 @@ def _without_padding(data: bytes, delimiter: str) -> bytes:
         padding = rf"(^|[{delimiter}]) +"
     else:
         return data
-    text = pa.array([data], pa.large_binary())
-    tidy: bytes = pc.replace_substring_regex(text, rf'(?m)("[^"\n]*")|{padding}', r"\1\2")[
-        0
-    ].as_py()
-    return tidy
+    return _replaced(data, rf'(?m)("[^"\n]*")|{padding}', r"\1\2")
 
 
 def _parse(

@@ -19,8 +19,8 @@ from trustgtn_fast.data.cells import (
     text_column,
 )
 from trustgtn_fast.data.ids import as_text
+from trustgtn_fast.data.io.formats import read_table
 from trustgtn_fast.data.io.header import Hints
-from trustgtn_fast.data.io.tables import read_table
 from trustgtn_fast.data.io.writer import unguarded
 from trustgtn_fast.data.users import TRUSTER, Users
 from trustgtn_fast.errors import InputError
@@ -34,7 +34,7 @@ def read_features(path: str | Path, users: Users) -> NDArray[np.float32]:
     A user who is not in the file gets the mean of those who are. Other ids are ignored.
     """
     table = read_table(path, Hints(needed=2, known=users))
-    with table.located():
+    with table.located(path):
         if len(table.columns) < 2:
             raise InputError("expected an id and at least one number in each row")
         row = _feature_rows(unguarded(text_column(table.columns[0])), users)

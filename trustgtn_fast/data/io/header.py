@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from trustgtn_fast.data.cells import MISSING_WORDS, listed
-from trustgtn_fast.data.columns import ColumnsOption, is_position
+from trustgtn_fast.data.cells import MISSING_WORDS, Column, listed
+from trustgtn_fast.data.columns import ColumnsOption, Roles, find_columns, is_position
 from trustgtn_fast.data.layout import Layout
 from trustgtn_fast.data.levels import Levels
 from trustgtn_fast.data.names import plain, role_of
@@ -19,6 +19,7 @@ SAMPLE_ROWS = 500
 # An id may begin with # or % too, so the mark must stand alone. `sep=;` is a note to Excel.
 COMMENT = r"^([#%]+(\s|$)|sep=.?$)"
 _MAX_TITLE_ROWS = 20
+_TRIPLES = [["head", "relation", "tail"], ["subject", "predicate", "object"]]
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,20 @@ class Hints:
     levels: Levels | None = None
     layout: Layout | None = None  # of an earlier file of the same kind
 
+    def find_columns(self, header: Row | None, cells: Sequence[Column], timed: bool) -> Roles:
+        """By the caller's choice, or else as in the earlier file, or else by this file alone."""
+        if self.columns is None and self.layout is not None:
+            return self.layout.find_columns(header, cells, self.needed, timed)
+        return find_columns(header, cells, self.columns, self.needed, timed=timed)
 
-def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
+
+def find_header(
+    sample: Sequence[Row], hints: Hints, numbers: Sequence[int]
+) -> tuple[Row | None, int]:
     """The header, if there is one, and the position in `sample` where the records begin.
 
-    Rows are only ever skipped as a title if a header follows them.
+    Rows are only ever skipped as a title if a header follows them. `numbers` are their places in
+    the file, for messages.
     """
     filled = [i for i, row in enumerate(sample) if any(row) and not is_comment(row[0])]
     if not filled:
@@ -47,7 +57,7 @@ def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
 
     for n, row in enumerate(rows[:_MAX_TITLE_ROWS]):
         if _names_columns(row, hints):
-            records = [record for record in rows[n + 1 :] if record != row]
+            records = [record for record in rows[n + 1 :] if not repeats_header(record, row)]
             below_records = records and any(_alike(title, records[0]) for title in rows[:n])
             if below_records or (not hints.header and _is_record(row, records, hints)):
                 break
@@ -62,13 +72,19 @@ def find_header(sample: Sequence[Row], hints: Hints) -> tuple[Row | None, int]:
                 return names, filled[0]
 
     n = next((n for n, row in enumerate(rows) if sum(map(bool, row)) >= hints.needed), 0)
-    if hints.header or _heads(rows[n], rows[n + 1 :], hints, filled[n]):
+    records = [record for record in rows[n + 1 :] if record != rows[n]]
+    if hints.header or _heads(rows[n], records, hints, numbers[filled[n]]):
         return rows[n], filled[n] + 1
     return None, filled[0]
 
 
 def is_comment(text: str) -> bool:
     return re.match(COMMENT, text) is not None
+
+
+def repeats_header(row: Row, header: Row) -> bool:
+    """Whether a row has the header's names, in any order and letter case."""
+    return sorted(map(str.lower, row)) == sorted(map(str.lower, header))
 
 
 def _names_columns(row: Row, hints: Hints) -> bool:
@@ -79,6 +95,8 @@ def _names_columns(row: Row, hints: Hints) -> bool:
     if hints.layout is not None and hints.layout.names_ends(row):
         return True
     if row[:3] == ["", "0", "1"]:  # a DataFrame whose columns have no names
+        return True
+    if [plain(cell) for cell in row] in _TRIPLES:
         return True
     roles = {role_of(cell) for cell in row} - {None}
     return len(roles) >= 2 and not any(map(_is_numeric, row[:3]))

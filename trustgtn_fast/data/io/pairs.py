@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from trustgtn_fast.data.cells import Floats, as_numbers, text_column
 from trustgtn_fast.data.clock import Clock
-from trustgtn_fast.data.columns import ColumnsOption, Roles, find_columns
+from trustgtn_fast.data.columns import ColumnsOption, Roles
 from trustgtn_fast.data.ids import as_given, as_text
-from trustgtn_fast.data.io.fields import id_columns, one_hot_level, times_as_before
+from trustgtn_fast.data.io.fields import id_column, one_hot_level, times_as_before
+from trustgtn_fast.data.io.formats import read_table
 from trustgtn_fast.data.io.header import Hints
-from trustgtn_fast.data.io.tables import Table, read_table
+from trustgtn_fast.data.io.table import Table
 from trustgtn_fast.data.names import hint_of, role_of
 from trustgtn_fast.data.ratings import Ratings
 from trustgtn_fast.data.times import holds_dates, parse_times
@@ -37,8 +38,9 @@ def read_pairs(
     if known is not None:
         hints = replace(hints, known=known)
     table = read_table(path, hints)
-    with table.located():
-        return _ids(table, _roles(table, hints, timed=False), hints.known)
+    with table.located(path):
+        roles = hints.find_columns(table.header, table.columns, timed=False)
+        return _ids(table, roles, hints.known)
 
 
 def read_timed_pairs(
@@ -52,8 +54,8 @@ def read_timed_pairs(
     """Like `read_pairs`, with each pair's time on the clock of `like`, if both have times."""
     hints = _hints(like, columns, header)
     table = read_table(path, hints)
-    with table.located():
-        roles = _roles(table, hints, timed=like.time is not None)
+    with table.located(path):
+        roles = hints.find_columns(table.header, table.columns, timed=like.time is not None)
         source, target = _ids(table, roles, like.users)
         if like.time is None or not len(source):
             return source, target, None
@@ -76,15 +78,9 @@ def _hints(like: Ratings | None, columns: ColumnsOption, header: bool | None) ->
     return Hints(2, columns, header, known=like.users, levels=like.levels, layout=like.layout)
 
 
-def _roles(table: Table, hints: Hints, timed: bool) -> Roles:
-    if hints.columns is None and hints.layout is not None:
-        return hints.layout.find_columns(table.header, table.columns, needed=2, timed=timed)
-    return find_columns(table.header, table.columns, hints.columns, needed=2, timed=timed)
-
-
 def _ids(table: Table, roles: Roles, known: Users | None) -> tuple[pa.Array, pa.Array]:
-    source, target = id_columns(table, roles)
-    source, target = _spelled(source, known), _spelled(target, known)
+    source = _spelled(id_column(table, roles.source, known), known)
+    target = _spelled(id_column(table, roles.target, known), known)
     require_ids(source, target)
     return source, target
 

@@ -14,13 +14,21 @@ from trustgtn_fast.data import mirrors
 from trustgtn_fast.data.cells import Indices, as_mask, shown, text_column
 from trustgtn_fast.data.clock import Clock
 from trustgtn_fast.data.columns import ColumnsOption, find_columns
-from trustgtn_fast.data.io.fields import id_columns, one_hot_level, times_as_before
+from trustgtn_fast.data.io.fields import (
+    id_column,
+    level_column,
+    one_hot_level,
+    says_undirected,
+    times_as_before,
+)
+from trustgtn_fast.data.io.formats import read_table
 from trustgtn_fast.data.io.header import Hints
-from trustgtn_fast.data.io.tables import Table, read_table
-from trustgtn_fast.data.io.writer import unguarded
+from trustgtn_fast.data.io.lookalikes import refuse_lookalikes
+from trustgtn_fast.data.io.table import Table
 from trustgtn_fast.data.layout import Layout
 from trustgtn_fast.data.levels import BinsOption, Levels, LevelsOption, encode_levels
-from trustgtn_fast.data.ratings import Ratings, check_size
+from trustgtn_fast.data.limits import check_size
+from trustgtn_fast.data.ratings import Ratings
 from trustgtn_fast.data.users import TRUSTEE, TRUSTER, index_users
 from trustgtn_fast.errors import InputError, RowError
 
@@ -98,10 +106,12 @@ def read_rating_files(
     origins, files = [], []
     for path in paths:
         table = read_table(path, hints)
-        with table.located():
-            files.append(_records(table, hints, levels))
-        origins.append((table.path, table.rows))
-        undirected |= table.undirected
+        with table.located(path):
+            files.append(_records(path, table, hints, levels))
+            undirected |= says_undirected(table)
+        origins.append((Path(path), table.rows + 1))
+        if table.bipartite and like is None:
+            options["separate_ids"] = True
     try:
         ratings = _with_times(_without_times(files, options), files, options, like)
     except RowError as error:
@@ -123,31 +133,32 @@ def _place(origins: list[tuple[Path, Indices]], index: int) -> str:
     raise IndexError(index)
 
 
-def _records(table: Table, hints: Hints, levels: LevelsOption) -> _Records:
+def _records(path: str | Path, table: Table, hints: Hints, levels: LevelsOption) -> _Records:
     check_size(len(table.rows))
     if not len(table.rows):
         raise InputError("there are no ratings below the header")
+    refuse_lookalikes(table, hints)
     header, width = table.header, len(table.columns)
     may_be_one_hot = hints.columns is None and hints.layout is None
     if may_be_one_hot and (level := one_hot_level(table, levels)) is not None:
-        ends = find_columns(header and header[:2], table.columns[:2], None, needed=2)
-        log.info(f"{table.path}: one-hot levels")
-        return _Records(*id_columns(table, ends), level)
-
-    if hints.columns is None and hints.layout is not None:
-        roles = hints.layout.find_columns(header, table.columns, needed=3)
+        roles = find_columns(header and header[:2], table.columns[:2], None, needed=2, timed=False)
+        layout = None
+        log.info(f"{path}: one-hot levels")
     else:
-        roles = find_columns(header, table.columns, hints.columns)
-    used = {role: i for role, i in roles._asdict().items() if i is not None}
-    names = (
-        [shown(name) for name in header] if header else [f"column {i + 1}" for i in range(width)]
-    )
-    log.info(f"{table.path}: " + ", ".join(f"{role} = {names[i]}" for role, i in used.items()))
+        roles = hints.find_columns(header, table.columns, timed=True)
+        used = {role: i for role, i in roles._asdict().items() if i is not None}
+        level = level_column(table, used["level"])
+        layout = Layout(tuple(used.values()), width, tuple(header) if header else None)
+        names = {
+            role: shown(header[i]) if header else f"column {i + 1}" for role, i in used.items()
+        }
+        log.info(f"{path}: " + ", ".join(f"{role} = {name}" for role, name in names.items()))
     return _Records(
-        *id_columns(table, roles),
-        level=unguarded(text_column(table.columns[used["level"]])),
+        source=id_column(table, roles.source, hints.known),
+        target=id_column(table, roles.target, hints.known),
+        level=level,
         time=None if roles.time is None else text_column(table.columns[roles.time]),
-        layout=Layout(tuple(used.values()), width, tuple(header) if header else None),
+        layout=layout,
     )
 
 
