@@ -29,7 +29,7 @@ def choose_device(device: str | torch.device | None, backend: str) -> torch.devi
         raise InputError(f"the {name} backend cannot run on the device {chosen}")
     if name != "reference":
         try:
-            backends.load(name).status()
+            backends.status(name, chosen)
         except RuntimeError as error:
             raise InputError(f"{error} (`trustgtn info` lists the backends that work)") from None
     return chosen

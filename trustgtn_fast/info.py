@@ -13,6 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> None:
     from importlib.metadata import PackageNotFoundError, version
 
+    import torch
+
     from trustgtn_fast.hardware import choose_device
     from trustgtn_fast.ops import backends
 
@@ -25,9 +27,17 @@ def run(given: argparse.Namespace) -> None:
     print("\nBackends\n  reference  works: plain PyTorch")
     for name in backends.NAMES[1:]:
         try:
-            print(f"  {name:9}  works: {backends.load(name).status()}")
+            print(f"  {name:9}  works: {backends.status(name)}")
         except RuntimeError as error:
             print(f"  {name:9}  does not work: {error}")
+    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
+        gpu = torch.device("cuda", index)
+        print(f"\n{gpu}, {torch.cuda.get_device_name(gpu)}")
+        try:
+            backends.check_cuda(gpu)
+            print("  every kernel of the cuda backend agrees with its definition")
+        except RuntimeError as error:
+            print(f"  `auto` avoids the cuda backend: {error}")
     device = choose_device(None, "reference")
     print(f"\nBy default, training runs on {device} with {backends.choose('auto', device)}.")
 

@@ -51,8 +51,7 @@ class ChainIndex:
             raise ValueError(f"{num_nodes:,} nodes are too many for {num_relations} relations")
         self.num_nodes, self.num_relations = num_nodes, num_relations
         self.device = edge_index.device
-        # Without the CUDA extension, a GPU's features are computed on the CPU.
-        home = self.device if self.device.type == "cuda" and backends.works("cuda") else "cpu"
+        home = _launch_for(self.device).device
 
         proper = edge_index[0] != edge_index[1]
         source, target = edge_index[:, proper].to(home, torch.int64)
@@ -134,6 +133,13 @@ def num_features(relations: int) -> int:
     return 1 + relations + 2 * (2 * relations) ** 2
 
 
+def _launch_for(device: torch.device) -> backends.Launch:
+    """Where `auto` does not take the CUDA extension, a GPU's features are computed on the CPU."""
+    if backends.choose("auto", device) == "cuda":
+        return backends.Launch("cuda", device)
+    return backends.Launch("cpu", torch.device("cpu"))
+
+
 def _empty_features(
     offsets: Tensor,
     neighbor: Tensor,
@@ -164,7 +170,10 @@ def _features(
     tables = None
     if out.is_cpu and threads * nodes <= 4 * out.numel():  # small beside the job
         tables = torch.full((threads, nodes), -1, dtype=torch.int32, device="cpu")
-    backends.Launch(out.device.type, out.device)(
+    launch = _launch_for(out.device)
+    if launch.device != out.device:  # an index that was unpickled from another machine
+        raise RuntimeError(f"the cuda backend does not run on {out.device}; build the index again")
+    launch(
         "chains",
         offsets=offsets.contiguous(),
         neighbor=neighbor.contiguous(),

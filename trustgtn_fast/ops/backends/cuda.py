@@ -18,8 +18,15 @@ DEVICE = "cuda"
 def status() -> str:
     if not torch.cuda.is_available() or torch.version.hip:
         raise RuntimeError("the cuda backend needs an NVIDIA GPU, and PyTorch finds none")
-    _trustgtn_cuda.probe(torch.cuda.current_device(), 0)
-    return torch.cuda.get_device_name()
+    name = torch.cuda.get_device_name()
+    try:
+        _trustgtn_cuda.probe(torch.cuda.current_device(), 0)
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"this build of the cuda backend cannot run on the {name} ({error}); "
+            "install the package again on this machine"
+        ) from None
+    return name
 
 
 def launch(device: torch.device, kernel: str, arguments: dict[str, Any]) -> Any:
