@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from bench.baselines import Edges
 from trustgtn_fast import Config, Ratings
 from trustgtn_fast.data import DATASETS, generate_ratings, load_dataset
-from trustgtn_fast.nn import TrustGraph
+from trustgtn_fast.graph import RatingGraph
+from trustgtn_fast.graph.evidence import as_tensor
 
 # The file, and the users, ratings and levels of the generated graph that stands in without it.
 PUBLIC = {
@@ -61,14 +61,10 @@ def ratings(name: str) -> Ratings:
     return Ratings.from_arrays(source, target, level)
 
 
-def as_tensor(rated: Ratings, device: str = "cpu") -> Tensor:
-    return torch.from_numpy(np.stack([rated.source, rated.target, rated.level])).to(device)
-
-
 def stored_edges(rated: Ratings) -> Edges:
     """Both directions and the identity, weighted as the `default` preset does it."""
     columns = as_tensor(rated, "cuda" if torch.cuda.is_available() else "cpu")
-    graph = TrustGraph(columns, len(rated.users), len(rated.levels), Config())
+    graph = RatingGraph(columns, len(rated.users), len(rated.levels), Config())
     return Edges.of(graph.view().graph).to("cpu")
 
 

@@ -11,7 +11,7 @@ from bench import contenders, memory
 from bench.cases.base import Case, Job
 from bench.results import Result
 from bench.timing import Watch, warm_up
-from trustgtn_fast.replay import Replay
+from trustgtn_fast.training.capture import Capture, CudaGraphs
 
 FITS = 0.75  # of the available memory: the estimates are rough
 FRAGMENTED = 4  # a heap that keeps all freed blocks can grow to this many times a call's need
@@ -71,7 +71,7 @@ class Harness:
             seconds = SLOW_SECONDS
         # The check was warm-up enough for a slow contender that has nothing to compile.
         elif seconds < SLOW_SECONDS or contenders.is_compiled(contender) or on_gpu:
-            seconds = warm_up(run, Replay.EAGER_STEPS + 2 if on_gpu else 1)
+            seconds = warm_up(run, Capture.EAGER_STEPS + 2 if on_gpu else 1)
         rounds = 1 if seconds >= SLOW_SECONDS else min(200, max(3, round(self.budget / seconds)))
         # On a GPU, several calls share the cost of waiting for the device.
         iterations = max(1, round(0.01 / seconds)) if on_gpu else 1
@@ -104,10 +104,10 @@ class Harness:
 
 
 def _replayed(run: Callable[[], object]) -> Callable[[], object]:
-    nothing = torch.empty(0)  # `Replay` copies a step's result
+    nothing = torch.empty(0)  # a replay copies a step's result
 
     def step(_: None) -> Tensor:
         run()
         return nothing
 
-    return partial(Replay(torch.device("cuda")), step, lambda: None)
+    return Capture(step, lambda: None, CudaGraphs(torch.device("cuda")))

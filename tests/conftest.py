@@ -3,8 +3,8 @@ import os
 import pytest
 import torch
 
+from tests.helpers import WHOLE_GRAPH
 from trustgtn_fast import TrustModel, split_ratings
-from trustgtn_fast.config import PRESETS
 from trustgtn_fast.data import generate_ratings
 from trustgtn_fast.ops import backends, recycling
 
@@ -62,10 +62,12 @@ def split():
 
 @pytest.fixture(scope="session")
 def models(split):
-    """A briefly trained model of each preset. Tests that change one must copy it."""
-    return {name: TrustModel.fit(split.ratings[split.train], name, epochs=80) for name in PRESETS}
+    """A briefly trained model of each whole-graph preset. Tests that change one must copy it."""
+    return {
+        name: TrustModel.fit(split.ratings[split.train], name, epochs=80) for name in WHOLE_GRAPH
+    }
 
 
-@pytest.fixture(params=PRESETS)
+@pytest.fixture(params=WHOLE_GRAPH)
 def model(request, models):
     return models[request.param]

@@ -7,13 +7,15 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pytest
 
 from tests.helpers import needs
-from trustgtn_fast import TrustModel, __version__, cli, studies
+from trustgtn_fast import TrustModel, __version__, cli, storage
 from trustgtn_fast.data import generate_ratings
+from trustgtn_fast.experiments import plots, studies
 
 LEVELS = ["$\\bad$", "=so-so", "good"]
 
@@ -95,6 +97,45 @@ def test_training_on_everything_leaves_no_stale_scores(trustgtn, tmp_path):
     out, _ = trustgtn("train", "--epochs", 1, "--out", tmp_path, "--train-size", 1)
     assert "nothing to score" in out and not (tmp_path / "test_predictions.csv").exists()
     assert "test" not in json.loads((tmp_path / "metrics.json").read_text())
+
+
+def test_scores_can_be_written_into_the_models_folder(tmp_path):
+    for _ in "into a new folder", "over a model":
+        with (tmp_path / "scores.txt").open("w") as scores:
+            command = [sys.executable, "-m", "trustgtn_fast.train", "--epochs", "1", "--out", "."]
+            subprocess.run(command, stdout=scores, check=True, cwd=tmp_path, env=with_package())
+        assert "commonest level" in (tmp_path / "scores.txt").read_text()
+
+
+def with_package():
+    return os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+
+
+@pytest.mark.parametrize("fault", ["report", "folder"])
+def test_a_finished_model_is_never_discarded(trustgtn, tmp_path, monkeypatch, fault):
+    def fail(*_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    if fault == "report":
+        monkeypatch.setattr(plots, "learning_curve", fail)
+    else:  # something takes the folder's place during training
+        monkeypatch.setattr(storage, "check_destination", lambda folder: folder.write_text("mine"))
+    out, err = trustgtn("train", "--epochs", 1, "--out", tmp_path / "m", status=1)
+    place = err.split("the model itself is saved in ")[1].strip()
+    assert "commonest level" in out and len(TrustModel.load(place).ratings) == 20_000
+    assert (place == str(tmp_path / "m")) == (fault == "report")
+
+
+def test_further_files_are_read_as_the_first_was(trustgtn, tmp_path):
+    rows = "".join(f"shop{i % 7},{i % 3},customer{i % 11}\n" for i in range(77))
+    (tmp_path / "a.csv").write_text(f"shop,mark,customer\n{rows}")
+    (tmp_path / "b.csv").write_text("shop,mark,customer\nnew shop,2,customer1\n")
+    data = "--data", tmp_path / "a.csv", "--columns", "customer,shop,mark"
+    trustgtn("train", *data, "--epochs", 1, "--out", tmp_path / "m")
+    files = "--add", tmp_path / "b.csv", "--pairs", tmp_path / "b.csv"
+    (row,) = rows_of(trustgtn("predict", "--model", tmp_path / "m", *files).out)
+    assert (row["source"], row["target"], row["known_level"]) == ("customer1", "new shop", "2")
 
 
 def test_predict(trustgtn, folder, tmp_path):

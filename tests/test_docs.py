@@ -58,7 +58,9 @@ def test_links_lead_somewhere(page):
     assert not [link for link in links if not (page.parent / link).exists()]
 
 
-@pytest.mark.parametrize("module", ["ops.graph", "ops.spmm", "ops.chains", "nn.layer", "model"])
+@pytest.mark.parametrize(
+    "module", ["ops.graph", "ops.spmm", "ops.chains", "ops.timeline.index", "nn.layer", "model"]
+)
 def test_docstrings(module):
     results = doctest.testmod(import_module(f"trustgtn_fast.{module}"))
     assert results.attempted and not results.failed

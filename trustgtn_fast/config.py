@@ -1,12 +1,31 @@
 """Every setting of the model and its training. A preset is one value of `Config`."""
 
 import math
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, fields, replace
+from difflib import get_close_matches
 from typing import Any
 
-from trustgtn_fast.errors import InputError
+from trustgtn_fast.errors import InputError, SettingError
 
 SEED = 35213  # draws the published split of Advogato
+
+# The settings that mean nothing to a network.
+_UNUSED = {
+    "trustgtn": ("batch_size", "recent"),
+    "forecast": (
+        "layers",
+        "hops",
+        "node_features",
+        "node_dim",
+        "self_loops",
+        "both_directions",
+        "residual",
+        "pair_features",
+        "initialization",
+        "hidden_share",
+    ),
+}
 
 
 def _setting(default: Any, doc: str, low: float = 0, high: float = math.inf, *choices: str) -> Any:
@@ -19,12 +38,12 @@ def _choice(doc: str, default: str, *others: str) -> Any:
 
 @dataclass(frozen=True)
 class Config:
-    """The defaults are the `default` preset. Each field is also an option of `train`."""
+    """The defaults are the `default` preset. Each but `network` is an option of `train`."""
 
     channels: int = _setting(2, "channels C, each with its own meta-paths", 1)
     width: int = _setting(64, "features D per channel", 1)
-    layers: int = _setting(2, "TrustGTN layers", 1)
-    hops: int = _setting(1, "hops per layer: the paper's TrustGT layers, plus 1", 1)
+    layers: int = _setting(2, "TrustGTN layers", 1, 1000)
+    hops: int = _setting(1, "hops per layer: the paper's TrustGT layers, plus 1", 1, 1000)
     gamma: float = _setting(0.1, "share of a user's own features in Eq. 11", 0, 1)
     node_features: str = _choice("a user's input", "statistics", "learnable")
     node_dim: int = _setting(512, "size of learnable node features", 1)
@@ -41,13 +60,17 @@ class Config:
     head_dropout: float = _setting(0.3, "dropout in the head", 0, 0.99)
     initialization: str = _choice("of Linear layers", "pytorch", "xavier")
 
-    epochs: int = _setting(300, "optimiser steps, each on the whole graph", 1)
+    epochs: int = _setting(300, "optimiser steps; a forecast's grow with the ratings", 1)
     hidden_share: float = _setting(0.2, "share of ratings hidden as targets; 0 for none", 0, 0.5)
     optimizer: str = _choice("decoupled or L2 weight decay", "adamw", "adam")
     learning_rate: float = _setting(0.005, "peak learning rate")
     weight_decay: float = _setting(0.05, "on every parameter")
     schedule: str = _choice("of the learning rate; cosine has a warm-up", "cosine", "constant")
     precision: str = _choice("of features during training", "float32", "bfloat16")
+
+    batch_size: int = _setting(1024, "ratings in each step of a forecast", 1)
+    recent: int = _setting(16, "last ratings of each user that send a forecast a message", 1, 4096)
+    network: str = _setting("trustgtn", "the name of a subclass of `models.Network`")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -58,7 +81,7 @@ class Config:
                 raise InputError(f"{name} is {value!r}; it must be of type {kind.__name__}")
             if choices and value not in choices:
                 raise InputError(f"{name} is {value!r}; use {' or '.join(choices)}")
-            if not choices and not (low <= value <= high and math.isfinite(value)):
+            if kind is not str and not (low <= value <= high and math.isfinite(value)):
                 limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise InputError(f"{name} is {value}; it must be {limits}")
         if self.rotation and self.width % 2:
@@ -71,7 +94,28 @@ class Config:
         """A preset, with some of its settings changed."""
         if name not in PRESETS:
             raise InputError(f"preset is {name!r}; use {' or '.join(PRESETS)}")
-        return replace(PRESETS[name], **settings)
+        return PRESETS[name].changed(**settings)
+
+    def changed(self, **settings: Any) -> "Config":
+        names = [setting.name for setting in fields(self)]
+        for name in sorted(settings.keys() - names):
+            nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
+            raise SettingError(f"there is no setting {name!r}; the nearest is {nearest!r}")
+        config = replace(self, **settings)
+        for name in config.unused(settings):
+            if getattr(config, name) != getattr(self, name):
+                raise InputError(
+                    f"the {config.network} network has no setting {name}; leave it out"
+                )
+        return config
+
+    def unused(self, names: Iterable[str]) -> list[str]:
+        """Those of the settings that mean nothing to this network."""
+        return [name for name in names if name in _UNUSED.get(self.network, ())]
+
+    def in_use(self) -> dict[str, Any]:
+        """The other settings, with their values."""
+        return {name: value for name, value in asdict(self).items() if not self.unused([name])}
 
 
 PRESETS = {
@@ -92,5 +136,13 @@ PRESETS = {
         learning_rate=0.005,
         weight_decay=0.001,
         schedule="constant",
+    ),
+    "forecast": Config(
+        network="forecast",
+        self_loops=False,
+        width=32,
+        edge_features="one-hot",
+        input_dropout=0,
+        epochs=500,
     ),
 }

@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    print(options.load_model(given).explain(given.truster, given.trustee).summary(given.chains))
+    model = options.load_model(given, options.layout(given))
+    print(model.explain(given.truster, given.trustee, given.at).summary(given.chains))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trustgtn_fast.model import TrustModel
 
 
 def comma_separated(text: str) -> list[str]:
@@ -35,6 +38,7 @@ def add_layout(group: Any) -> None:
         action=argparse.BooleanOptionalAction,
         help="whether the first row names the columns, where the file leaves that unclear",
     )
+    group.add_argument("--time-format", metavar="FORMAT", help="of dates, such as %%d/%%m/%%Y")
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -44,15 +48,30 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--add", type=Path, metavar="FILE", help="new ratings to take into account, for this call"
     )
+    parser.add_argument(
+        "--at",
+        metavar="TIME",
+        help="a forecast's moment: only earlier ratings count (default: after the latest)",
+    )
+    add_layout(parser.add_argument_group("files (default: as the training file, where that fits)"))
     add_hardware(parser)
 
 
-def load_model(options: argparse.Namespace) -> Any:
+def chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of the options that were given."""
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
+
+
+def layout(options: argparse.Namespace) -> dict[str, Any]:
+    return chosen(options, "columns", "header", "time_format")
+
+
+def load_model(options: argparse.Namespace, add_layout: dict[str, Any]) -> "TrustModel":
+    """The saved model, with the ratings of `--add`, which are read with `add_layout`."""
     from trustgtn_fast.data import read_ratings
     from trustgtn_fast.model import TrustModel
 
     model = TrustModel.load(options.model, options.device, options.backend)
     if options.add:
-        separate = model.ratings.users.side is not None
-        model.add_ratings(read_ratings(options.add, levels=model.levels, separate_ids=separate))
+        model.add_ratings(read_ratings(options.add, like=model.ratings, **add_layout))
     return model

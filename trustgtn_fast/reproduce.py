@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> None:
-    from trustgtn_fast.studies import Laboratory
+    from trustgtn_fast.experiments.studies import Laboratory
 
     hardware = {"device": given.device, "backend": given.backend}
     laboratory = Laboratory(given.out, given.runs, given.epochs, hardware)

@@ -2,14 +2,19 @@
 
 import argparse
 import logging
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trustgtn_fast import cli, options
 from trustgtn_fast.config import PRESETS, SEED, Config
 
+if TYPE_CHECKING:
+    from trustgtn_fast.data import Split
+
 log = logging.getLogger("trustgtn_fast.train")
+
+SETTINGS = [setting for setting in fields(Config) if setting.name != "network"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME|FILE",
         help="advogato, pgp, bitcoin-otc, bitcoin-alpha, epinions or a file (default: generated)",
     )
-    add("--preset", choices=PRESETS, default="default")
+    add(
+        "--preset", choices=PRESETS, help="(default: forecast for ratings with times, else default)"
+    )
     add("--out", type=Path, metavar="DIR", help="where to save the model, scores and plots")
     add("--runs", type=options.positive, default=1, metavar="N", help="trainings on the one split")
     add("--seed", type=int, default=SEED, metavar="N", help=f"of split and runs (default: {SEED})")
@@ -43,12 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--levels", type=items, metavar="LOW,...,HIGH", help="the order of the levels")
     add("--bins", type=items, metavar="CUT,...", help="cut numbers into levels; 0 gives signs")
     add("--separate-ids", action="store_true", help="sources and targets are different users")
-    add("--time-format", metavar="FORMAT", help="of dates, such as %%d/%%m/%%Y")
+    add("--time-unit", metavar="UNIT", help="of times that are plain numbers, such as days")
     add("--features", type=Path, metavar="FILE", help="an id and numbers for each user")
 
-    add = parser.add_argument_group("model (defaults: default preset / paper preset)").add_argument
-    for setting in fields(Config):
-        values = dict.fromkeys(str(getattr(preset, setting.name)) for preset in PRESETS.values())
+    add = parser.add_argument_group(f"model (defaults: {' / '.join(PRESETS)})").add_argument
+    for setting in SETTINGS:
+        values = [str(preset.in_use().get(setting.name, "-")) for preset in PRESETS.values()]
+        if len(set(values)) == 1:
+            values = values[:1]
         how: dict[str, Any] = {"type": type(setting.default), "metavar": "N"}
         if isinstance(setting.default, bool):
             how = {"action": argparse.BooleanOptionalAction}
@@ -67,47 +76,76 @@ def _file_or_share(text: str) -> float | Path:
 
 
 def run(given: argparse.Namespace) -> None:
-    from trustgtn_fast import report, storage
-    from trustgtn_fast.data import load_split, read_features
-    from trustgtn_fast.experiment import train_and_score
+    from trustgtn_fast import storage, training
+    from trustgtn_fast.data import read_features
+    from trustgtn_fast.experiments.files import save_run
+    from trustgtn_fast.experiments.leads import objection_to_forecast
+    from trustgtn_fast.experiments.runs import Run, train_and_score
+    from trustgtn_fast.experiments.summary import score_table, summarize
     from trustgtn_fast.hardware import choose_device
     from trustgtn_fast.ops import backends
 
-    def chosen(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(given, name)) is not None}
-
-    config = Config.preset(given.preset, **chosen(*(setting.name for setting in fields(Config))))
+    settings = options.chosen(given, *(setting.name for setting in SETTINGS))
+    if given.preset:
+        Config.preset(given.preset, **settings)  # a bad setting need not wait for the data
     device = choose_device(given.device, given.backend)
     backend = backends.choose(given.backend, device)
     if given.out:
         storage.check_destination(given.out)
-    if given.data is None:
-        log.info("Training on generated data. For real data, add --data advogato or --data FILE.")
-    split = load_split(
-        given.data,
-        kind=given.split,
-        **chosen("test", "valid", "train_size", "seed", "repeats"),
-        **chosen("columns", "header", "levels", "bins", "separate_ids", "time_format"),
-    )
+    split = _load_split(given)
+    ratings = split.ratings[split.train]
+    objection = "the split is random" if split.kind == "random" else objection_to_forecast(split)
+    preset = given.preset or training.choose_preset(ratings, settings, objection)
+    config = training.choose_config(ratings, preset, settings)
+    del ratings  # each run makes its own copy
     features = read_features(given.features, split.ratings.users) if given.features else None
     log.info(f"Training on {len(split.train):,} ratings with the {backend} backend on {device}")
 
-    def one_run(index: int) -> Any:
-        title = f"run {index + 1} of {given.runs}" if given.runs > 1 else "training"
-        how = {"features": features, "device": device, "backend": given.backend}
-        return train_and_score(split, config, given.protocol, title, seed=given.seed + index, **how)
+    def one_run(index: int) -> Run:
+        return train_and_score(
+            split,
+            config,
+            given.protocol,
+            title=f"run {index + 1} of {given.runs}" if given.runs > 1 else "training",
+            seed=given.seed + index,
+            features=features,
+            device=device,
+            backend=given.backend,
+        )
 
     first = one_run(0)
-    runs = [first.scores, *(one_run(index).scores for index in range(1, given.runs))]
-    facts = chosen("preset", "protocol", "seed") | {"backend": backend, "device": str(device)}
-    name = given.data or "generated data"
-    summary = report.summarize(name, split, runs, **facts, config=asdict(config))
+    summary = summarize(
+        given.data or "generated data",
+        split,
+        [first.scores, *(one_run(index).scores for index in range(1, given.runs))],
+        preset=preset,
+        protocol=given.protocol,
+        seed=given.seed,
+        backend=backend,
+        device=str(device),
+        config=config.in_use(),
+    )
     try:
         if given.out:
-            report.save(given.out, split, first, summary)
+            save_run(given.out, split, first, summary)
         log.info(f"Saved to {given.out}" if given.out else "Add --out DIR to keep the model.")
     finally:  # neither a full disk nor a closed pipe may cost the other result
-        print(report.score_table(summary))
+        print(score_table(summary))
+
+
+def _load_split(given: argparse.Namespace) -> "Split":
+    from trustgtn_fast.data import load_split
+
+    if given.data is None:
+        log.info("Training on generated data. For real data, add --data advogato or --data FILE.")
+    forecasts = given.preset == "forecast"
+    return load_split(
+        given.data,
+        kind=given.split or ("time" if forecasts else None),
+        **options.chosen(given, "test", "valid", "train_size", "seed", "repeats"),
+        **options.chosen(given, "levels", "bins", "separate_ids", "time_unit"),
+        **options.layout(given),
+    )
 
 
 if __name__ == "__main__":

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 
 from bench import contenders, graphs
-from bench.baselines import OPERATORS, Edges
+from bench.baselines import OPERATORS
+from bench.baselines.network import BaselineGraph, BaselineNetwork, BaselineTrainer
 from bench.cases.base import Case, Job
 from trustgtn_fast import Config, Ratings, split_ratings
-from trustgtn_fast.nn import TrustGraph, TrustGTN
+from trustgtn_fast.graph import RatingGraph
+from trustgtn_fast.graph.evidence import as_tensor
+from trustgtn_fast.models import build_network, network_sizes
 from trustgtn_fast.training import Trainer
 
 
@@ -46,7 +49,7 @@ class Epoch(Case):
 
     def need(self, contender: str) -> int:
         config, operator = self.config, OPERATORS[contenders.method(contender)]
-        edges = Edges.of(self._graph("cpu").graph)
+        edges = self._graph(BaselineGraph, "cpu").edges
         need = operator.need(
             edges, config.channels, config.width, contenders.is_compiled(contender)
         )
@@ -54,27 +57,23 @@ class Epoch(Case):
         return need * 3 // 2 if self.rotation else need
 
     def prepare(self, contender: str, device: str) -> Job:
-        config, graph = self.config, self._graph(device)
-        backend = contender if contender in contenders.OURS else "reference"
+        config, ours = self.config, contender in contenders.OURS
+        graph = self._graph(RatingGraph if ours else BaselineGraph, device)
+        sizes = network_sizes(config, graph.num_users, graph.num_levels, features=None)
         torch.manual_seed(0)
-        network = TrustGTN(config, graph.num_users, graph.num_levels, backend=backend).to(device)
-        if backend == "reference":
-            graph.graph = edges = Edges.of(graph.graph)
+        if ours:
+            trainer = Trainer(build_network(config, sizes, contender).to(device), graph)
+        else:
             operator = OPERATORS[contenders.method(contender)]
-            propagate = operator(edges, config.channels, config.rotation)
-            for layer in network.layers:
-                layer.propagate = propagate
-        trainer = Trainer(network, graph)
-        trainer.optimizer = trainer.new_optimizer("auto")
-        if contenders.is_compiled(contender):
-            trainer.loss = torch.compile(trainer.loss, fullgraph=True, dynamic=False)
+            hop = operator(graph.edges, config.channels, config.rotation)
+            network = BaselineNetwork(config, sizes, hop).to(device)
+            trainer = BaselineTrainer(network, graph, contenders.is_compiled(contender))
         values = None if self.alone else partial(_loss_and_gradients, trainer)
         return Job(trainer.step, values)
 
-    def _graph(self, device: str) -> TrustGraph:
+    def _graph(self, kind: type[RatingGraph], device: str) -> RatingGraph:
         rated = _training_part(self.graph)
-        sizes = len(rated.users), len(rated.levels)
-        return TrustGraph(graphs.as_tensor(rated, device), *sizes, self.config)
+        return kind(as_tensor(rated, device), len(rated.users), len(rated.levels), self.config)
 
 
 @lru_cache(maxsize=1)
@@ -88,6 +87,6 @@ def _loss_and_gradients(trainer: Trainer) -> list[Tensor]:
     """On one batch, and without dropout, which every contender draws in its own way."""
     torch.manual_seed(0)
     trainer.network.eval()
-    loss = trainer.loss(*trainer.batches())
+    loss = trainer.loss(trainer.batches())
     trainer.network.train()
     return [loss.detach(), *torch.autograd.grad(loss, trainer.parameters)]

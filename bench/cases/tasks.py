@@ -16,6 +16,7 @@ from bench.baselines.chains import ScipyChains
 from bench.cases.base import Case, Job
 from trustgtn_fast import Ratings, read_ratings
 from trustgtn_fast.data import write_csv
+from trustgtn_fast.graph.evidence import as_tensor
 from trustgtn_fast.ops import ChainIndex
 
 
@@ -33,7 +34,7 @@ class PairFeatures(Case):
         if contender == "scipy":
             index, pairs = ScipyChains(rated), (rated.source, rated.target)
         else:
-            columns = graphs.as_tensor(rated, device)
+            columns = as_tensor(rated, device)
             pairs = columns[:2]
             index = ChainIndex(pairs, columns[2], len(rated.users), len(rated.levels))
 

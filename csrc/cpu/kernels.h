@@ -3,6 +3,7 @@
 
 #include "common/chains.h"
 #include "common/spmm.h"
+#include "common/timeline.h"
 #include "cpu/plan_args.h"
 #include "dense/args.h"
 
@@ -14,6 +15,7 @@ struct Kernels {
   void (*backward)(const BackwardArgs&, int threads);
   void (*rotation)(const RotationArgs&, int threads);
   void (*chains)(const ChainArgs&, int threads);
+  void (*timeline)(const TimelineArgs&, int threads);
   DenseKernels<int> dense;
 };
 

@@ -1,4 +1,5 @@
 // _trustgtn_cpu: a submodule of kernels for each instruction set that this processor can run.
+#include "common/timeline_bind.h"
 #include "cpu/kernels.h"
 #include "dense/bind.h"
 
@@ -45,7 +46,8 @@ void add_instruction_set(py::module_& parent, const char* name, const Kernels& k
       .def("forward", bind(kernels.forward, spmm_args))
       .def("backward", bind(kernels.backward, backward_args))
       .def("rotation", bind(kernels.rotation, rotation_args))
-      .def("chains", bind(kernels.chains, chain_args));
+      .def("chains", bind(kernels.chains, chain_args))
+      .def("timeline", bind(kernels.timeline, timeline_args));
   add_dense_kernels(module, kernels.dense, bind);
   parent.attr("instruction_sets")[name] = module;
 }

@@ -9,7 +9,7 @@ if(NOT CMAKE_CUDA_ARCHITECTURES)
 endif()
 enable_language(CUDA)
 
-pybind11_add_module(_trustgtn_cuda NO_EXTRAS module.cpp kernels.cu dense.cu plan.cu)
+pybind11_add_module(_trustgtn_cuda NO_EXTRAS module.cpp kernels.cu dense.cu plan.cu timeline.cu)
 set_target_properties(_trustgtn_cuda PROPERTIES
   CUDA_STANDARD 20
   CUDA_STANDARD_REQUIRED ON

@@ -8,6 +8,7 @@
 
 #include "common/chains.h"
 #include "common/spmm.h"
+#include "common/timeline.h"
 #include "dense/args.h"
 
 namespace trustgtn::gpu {
@@ -43,6 +44,7 @@ void forward(const SpmmArgs& args, cudaStream_t stream);
 void backward(const BackwardArgs& args, cudaStream_t stream);
 void rotation(const RotationArgs& args, cudaStream_t stream);
 void chains(const ChainArgs& args, cudaStream_t stream);
+void timeline(const TimelineArgs& args, cudaStream_t stream);
 
 DenseKernels<cudaStream_t> dense_kernels();
 

@@ -1,4 +1,5 @@
 // _trustgtn_cuda: the kernels' launchers, each called with a device, a stream and its arguments.
+#include "common/timeline_bind.h"
 #include "cuda/kernels.h"
 #include "dense/bind.h"
 
@@ -49,6 +50,7 @@ PYBIND11_MODULE(_trustgtn_cuda, m) {
   m.def("backward", bind(backward, backward_args));
   m.def("rotation", bind(rotation, rotation_args));
   m.def("chains", bind(chains, chain_args));
+  m.def("timeline", bind(timeline, timeline_args));
   m.def("plan_workspace", bind(plan_workspace, plan_args));
   m.def("sort_edges", bind(sort_edges, plan_args));
   m.def("write_plan", bind(write_plan, write_plan_args));

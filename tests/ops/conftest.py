@@ -34,7 +34,7 @@ def build_extension(folder):
             [*command, *(f"-I{path}" for path in includes), "-xc++", "-c", CSRC / "cuda" / source],
             cwd=folder,
         )
-        for source in ("kernels.cu", "dense.cu", "plan.cu", "module.cpp")
+        for source in ("kernels.cu", "dense.cu", "plan.cu", "timeline.cu", "module.cpp")
     ]
     assert {job.wait() for job in jobs} == {0}
     subprocess.run([*command, "-shared", *folder.glob("*.o"), "-ocuda.so"], cwd=folder, check=True)

@@ -1,7 +1,5 @@
-"""The layer, and the trust network built from it."""
+"""Layers that any model can use. They know nothing of trust."""
 
 from trustgtn_fast.nn.layer import TrustGTNConv
-from trustgtn_fast.nn.network import TrustGTN
-from trustgtn_fast.nn.trust_graph import TrustGraph, View
 
-__all__ = ["TrustGTN", "TrustGTNConv", "TrustGraph", "View"]
+__all__ = ["TrustGTNConv"]

@@ -1,0 +1,158 @@
+"""One prediction and its evidence: the reverse rating, both records, and the chains."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from trustgtn_fast.answers.predictor import FoundChains, Predictor, Questions
+from trustgtn_fast.data import Ratings, as_given
+from trustgtn_fast.graph import Relations
+from trustgtn_fast.text import literal, table
+
+
+@dataclass(frozen=True)
+class Rating:
+    source: str
+    target: str
+    level: str
+    time: str | None = None  # in a forecast
+
+    def __str__(self) -> str:
+        label = self.level if self.time is None else f"{self.level}, {self.time}"
+        return f"{self.source} -[{label}]-> {self.target}"
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Two ratings that join the pair through a third user."""
+
+    through: str
+    first: Rating  # between the truster and that user, in either direction
+    second: Rating  # between that user and the trustee
+    effect: float  # the predicted level's probability, minus what it is without this chain
+
+
+@dataclass(frozen=True)
+class Record:
+    """A user's ratings of and by others, per level, as the prediction saw them."""
+
+    user: str
+    given: dict[str, int]
+    received: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`print` it for a summary. `chains` holds them all, the largest effect first."""
+
+    source: str
+    target: str
+    level: str
+    probabilities: dict[str, float]
+    known_level: str | None
+    reverse_level: str | None
+    truster: Record
+    trustee: Record
+    chains: list[Chain]
+    at: str | None = None  # a forecast's moment
+
+    def summary(self, chains: int = 10) -> str:
+        source, target, level = map(literal, (self.source, self.target, self.level))
+        lines = [f"If {source} rated {target}: {level} ({self.probabilities[self.level]:.0%})"]
+        if self.at is not None:
+            lines.append(f"As of {self.at}")
+        if self.known_level is not None:
+            which = "Known rating, hidden for this answer" if self.at is None else "Last rating"
+            lines.append(f"{which}: {literal(self.known_level)}")
+        reverse = "none" if self.reverse_level is None else literal(self.reverse_level)
+        lines.append(f"Rating of {source} by {target}: {reverse}")
+
+        rows: list[list[object]] = [
+            ["probability", *(f"{p:.3f}" for p in self.probabilities.values())]
+        ]
+        for record in self.truster, self.trustee:
+            if not any([*record.given.values(), *record.received.values()]):
+                lines.append(f"{literal(record.user)} has no history")
+            rows.append([f"given by {record.user}", *record.given.values()])
+            rows.append([f"received by {record.user}", *record.received.values()])
+        lines += ["", table(["", *self.probabilities], rows), ""]
+
+        if not self.chains:
+            return "\n".join([*lines, "No third user joins the two."])
+        shown = [[c.first, c.second, f"{c.effect:+.3f}"] for c in self.chains[:chains]]
+        lines.append(f"Chains, {len(shown)} of {len(self.chains)}, by their effect on p({level}):")
+        return "\n".join([*lines, table(["first step", "second step", "effect"], shown, text=2)])
+
+    def __str__(self) -> str:
+        return self.summary()
+
+
+def explain(predictor: Predictor, source: Any, target: Any, at: Any = None) -> Explanation:
+    source, target = as_given([source]), as_given([target])
+    question = predictor.ask(source, target, at)
+    moment = predictor.moments(at, 1)
+    ratings, names = predictor.known_before(moment), predictor.ratings.levels.names
+    u, v = int(question.source), int(question.target)
+    truster, trustee = source[0].as_py(), target[0].as_py()
+    probabilities = predictor.probabilities(question)[0]
+    best = int(probabilities.argmax())
+
+    def known(question: Questions) -> str | None:
+        level = int(predictor.known_level(question))
+        return None if level < 0 else names[level]
+
+    # Where direction does not count, the reverse rating is the pair's own.
+    own = (ratings.source == u) & (ratings.target == v)
+    if ratings.undirected:
+        own |= (ratings.source == v) & (ratings.target == u)
+    counted = ratings.source != ratings.target
+    if predictor.hides_own_ratings:
+        counted &= ~own
+
+    def record(user: str, index: int) -> Record:
+        given, received = (
+            np.bincount(ratings.level[counted & (end == index)], minlength=len(names)).tolist()
+            for end in (ratings.source, ratings.target)
+        )
+        return Record(user, *(dict(zip(names, n, strict=True)) for n in (given, received)))
+
+    found = predictor.chains(question)
+    effects = (probabilities - found.without)[:, best].tolist()
+    return Explanation(
+        source=truster,
+        target=trustee,
+        level=names[best],
+        probabilities=dict(zip(names, probabilities.tolist(), strict=True)),
+        known_level=known(question),
+        reverse_level=None if u == v or ratings.undirected else known(question.swapped()),
+        truster=record(truster, u),
+        trustee=record(trustee, v),
+        chains=_named_chains(ratings, truster, trustee, found, effects),
+        at=None if moment is None else ratings.clock.show(moment)[0].as_py(),
+    )
+
+
+def _named_chains(
+    ratings: Ratings, truster: str, trustee: str, found: FoundChains, effects: list[float]
+) -> list[Chain]:
+    relations, through = Relations(len(ratings.levels)), ratings.users.names(found.through.cpu())
+
+    def steps(
+        starts: list[str], ends: list[str], kinds: Tensor, time: Tensor | None
+    ) -> list[Rating]:
+        times = [None] * len(kinds)
+        if time is not None:
+            times = ratings.clock.show(time.cpu().numpy()).to_pylist()
+        named = []
+        for start, end, kind, when in zip(starts, ends, kinds.tolist(), times, strict=True):
+            rater, rated = (end, start) if relations.is_reversed(kind) else (start, end)
+            named.append(Rating(rater, rated, ratings.levels.names[relations.level(kind)], when))
+        return named
+
+    middle = through.to_pylist()
+    first = steps([truster] * len(middle), middle, found.first, found.first_time)
+    second = steps(middle, [trustee] * len(middle), found.second, found.second_time)
+    chains = map(Chain, middle, first, second, effects)
+    return sorted(chains, key=lambda chain: -abs(chain.effect))

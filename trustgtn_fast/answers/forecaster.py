@@ -1,0 +1,101 @@
+"""Predictions as of a moment, from the ratings strictly before it."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from trustgtn_fast.answers.predictor import FoundChains, Predictor, Questions
+from trustgtn_fast.data import Ratings
+from trustgtn_fast.errors import InputError
+from trustgtn_fast.graph import Evidence, History
+from trustgtn_fast.graph.evidence import pairs_at_once
+from trustgtn_fast.ops.dense import Pairs
+
+CACHED_PAIRS = 2**11  # scored at once, so that their messages stay in the processor's cache
+
+
+class Forecaster(Predictor):
+    hides_own_ratings = False
+
+    @cached_property
+    def graph(self) -> History:
+        network = self.network
+        assert network.time_scale is not None
+        return History(self.ratings, network.time_scale, network.config, self.device, self.features)
+
+    def extended(self, ratings: Ratings) -> Self:
+        other = super().extended(ratings)
+        if "graph" in vars(self):  # it has been indexed, and only the new ratings need to be
+            with self.answering():
+                vars(other)["graph"] = self.graph.extended(other.ratings[len(self.ratings) :])
+        return other
+
+    def moments(self, at: Any, count: int) -> NDArray[np.float64]:
+        """By default, just after the latest rating."""
+        if at is None:
+            with self.answering():
+                return np.full(count, np.nextafter(self.graph.latest_time, np.inf))
+        moments = self.ratings.clock.read(at)
+        if len(moments) == 1:
+            return np.full(count, moments[0])
+        if len(moments) != count:
+            raise InputError(
+                f"`at` has {len(moments):,} times; give 1 or, for each pair, {count:,}"
+            )
+        return moments
+
+    def probabilities(self, questions: Questions) -> Tensor:
+        sizes, recent = self.network.sizes, self.network.config.recent
+        limit = pairs_at_once(2 * recent * sizes.senders + sizes.pair_features)
+        with self.answering():
+            parts = [torch.empty(0, sizes.levels, dtype=torch.float32, device=self.device)]
+            if self.device.type == "cpu":
+                limit = min(limit, CACHED_PAIRS)
+            for part in questions.split(limit):
+                parts.append(self.network(self._evidence(part)).softmax(1))
+            return torch.cat(parts)
+
+    def known_level(self, questions: Questions) -> Tensor:
+        with self.answering():
+            return self.graph.latest_level(questions.source, questions.target, _before(questions))
+
+    def has_history(self, questions: Questions) -> tuple[Tensor, Tensor]:
+        with self.answering():
+            history, before = self.graph, _before(questions)
+            source, target = questions.source, questions.target
+            return history.is_active(source, before), history.is_active(target, before)
+
+    def received(self, questions: Questions) -> Tensor:
+        """[pairs, levels]: how many ratings of each level each target has received."""
+        with self.answering():
+            parts = questions.split(pairs_at_once(self.network.sizes.inputs))
+            return torch.cat([self.graph.received(part.target, _before(part)) for part in parts])
+
+    def chains(self, question: Questions) -> FoundChains:
+        """Each is taken out of the pair's features; the users' own states stay as they are."""
+        with self.answering():
+            timeline, evidence = self.graph.timeline, self._evidence(question)
+            now = timeline.latest_before(_before(question))
+            at_u, at_v = timeline.chains(question.source, question.target, now)
+            assert evidence.features is not None
+            features = timeline.features_without(evidence.features, now, at_u, at_v)
+            count, pairs = len(features), evidence.pairs
+            pairs = Pairs(pairs.source.expand(count), pairs.target.expand(count))
+            logits = self.network.decode(self.network.encode(evidence.view), pairs, features)
+        # An event's kind is the relation of its step toward the user, but the first leads away.
+        first = self.graph.relations.opposite(at_u.kind)
+        return FoundChains(at_u.neighbor, first, at_v.kind, logits.softmax(1), at_u.time, at_v.time)
+
+    def _evidence(self, questions: Questions) -> Evidence:
+        source, target, at, before = questions
+        assert at is not None and before is not None
+        return self.graph.evidence(source, target, at, before, share=True)
+
+
+def _before(questions: Questions) -> Tensor:
+    assert questions.before is not None
+    return questions.before

@@ -1,0 +1,147 @@
+"""A network with the ratings that it knows, and what every kind of it can answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from trustgtn_fast.data import TRUSTEE, TRUSTER, Ratings, as_text
+from trustgtn_fast.errors import InputError
+from trustgtn_fast.graph import History, RatingGraph
+from trustgtn_fast.models import Network
+from trustgtn_fast.torch_state import plain_modes
+
+NEWCOMERS = 2  # places after the known users, with no ratings: a pair may have two strangers
+
+
+class Questions(NamedTuple):
+    """Pairs by index. A forecast's also say when each is rated, and up to when it may look."""
+
+    source: Tensor
+    target: Tensor
+    at: Tensor | None = None
+    before: Tensor | None = None
+
+    def rows(self, rows: slice | Tensor) -> "Questions":
+        return Questions(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
+
+    def split(self, size: int) -> Iterator["Questions"]:
+        for start in range(0, len(self.source), size):
+            yield self.rows(slice(start, start + size))
+
+    def swapped(self) -> "Questions":
+        return self._replace(source=self.target, target=self.source)
+
+
+class FoundChains(NamedTuple):
+    """A pair's chains u - w - v. Steps are numbered as `Relations` does, going from u to v."""
+
+    through: Tensor
+    first: Tensor
+    second: Tensor
+    without: Tensor  # [chains, levels]: the pair's probabilities without each
+    first_time: Tensor | None = None
+    second_time: Tensor | None = None
+
+
+class Predictor(ABC):
+    """Its ratings never change, so a thread that holds one is not disturbed by `extended`."""
+
+    hides_own_ratings: bool  # or else a pair's earlier ratings are part of its history
+
+    def __init__(self, network: Network, ratings: Ratings, features: Tensor | None) -> None:
+        self.network, self.ratings, self.features = network, ratings, features
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    @property
+    @abstractmethod
+    def graph(self) -> RatingGraph | History: ...
+
+    @abstractmethod
+    def moments(self, at: Any, count: int) -> NDArray[np.float64] | None:
+        """A time for each of `count` pairs from what a user gave, or None where none is needed."""
+
+    @abstractmethod
+    def probabilities(self, questions: Questions) -> Tensor:
+        """float32 [pairs, levels], in batches of bounded memory."""
+
+    @abstractmethod
+    def known_level(self, questions: Questions) -> Tensor:
+        """The level of each pair's latest rating, or -1."""
+
+    @abstractmethod
+    def has_history(self, questions: Questions) -> tuple[Tensor, Tensor]:
+        """Whether each source, and each target, has given or received a rating."""
+
+    @abstractmethod
+    def chains(self, question: Questions) -> FoundChains:
+        """Of a single pair."""
+
+    def watch(self, questions: Questions) -> Callable[[], Tensor]:
+        """A way to score held-out pairs again and again while the network changes."""
+        return lambda: self.probabilities(questions)
+
+    def forget(self) -> None:  # noqa: B027
+        """Drops what was computed with weights that have changed since."""
+
+    def extended(self, ratings: Ratings) -> Self:
+        """A predictor that knows further ratings too."""
+        known, joined = self.ratings, self.ratings.extended(ratings)
+        if len(joined.users) > len(known.users):
+            self._require_newcomers(joined.users.names([len(known.users)])[0].as_py())
+        return type(self)(self.network, joined, self.features)
+
+    def answering(self) -> AbstractContextManager[None]:
+        """Within this, the network is as in use, whatever modes the caller has set."""
+        self.network.eval()
+        return plain_modes(self.device, grad=False)
+
+    def ask(self, source: pa.Array, target: pa.Array, at: Any = None) -> Questions:
+        """Questions about users by id. Strangers take the newcomers' places."""
+        if len(source) != len(target):
+            raise InputError(f"there are {len(source):,} sources but {len(target):,} targets")
+        if source.null_count or target.null_count:
+            raise InputError("an id is missing; every pair needs a source and a target")
+        users = self.ratings.users
+        u, v = users.find(source, TRUSTER), users.find(target, TRUSTEE)
+        for ids, index in (source, u), (target, v):
+            if (index < 0).any():
+                self._require_newcomers(ids[int(index.argmin())].as_py())
+        first_newcomer, second_newcomer = len(users), len(users) + 1
+        both_new = np.flatnonzero((u < 0) & (v < 0))
+        u[u < 0], v[v < 0] = first_newcomer, second_newcomer
+        if users.side is None and len(both_new):
+            same = pc.equal(as_text(source.take(both_new)), as_text(target.take(both_new)))
+            v[both_new[same.to_numpy(zero_copy_only=False)]] = first_newcomer
+        return self.ask_by_index(u, v, self.moments(at, len(u)))
+
+    def ask_by_index(
+        self, source: NDArray[np.int64], target: NDArray[np.int64], at: NDArray[np.float64] | None
+    ) -> Questions:
+        u, v = (torch.tensor(users, device=self.device) for users in (source, target))
+        moments = None if at is None else torch.tensor(at, device=self.device)
+        return Questions(u, v, at=moments, before=moments)
+
+    def known_before(self, moment: NDArray[np.float64] | None) -> Ratings:
+        """The ratings that count at one result of `moments`."""
+        ratings = self.ratings
+        if moment is None or ratings.time is None or moment[0] > ratings.time.max():
+            return ratings
+        return ratings[ratings.time < moment[0]]
+
+    def _require_newcomers(self, user: str) -> None:
+        if not self.network.takes_newcomers:
+            raise InputError(
+                f"the user {user!r} is unknown, and this model has features only for the users "
+                "it was trained with; train again, or use --preset default"
+            )

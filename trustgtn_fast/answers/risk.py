@@ -1,0 +1,141 @@
+"""The chance that a user receives a rating of the lowest level in the coming days.
+
+It includes how active the user is, which the network's answers do not. So it is a logistic
+regression on users' states, fitted to what followed earlier moments.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from numpy.typing import NDArray
+
+from trustgtn_fast.answers.evaluation import in_own_unit
+from trustgtn_fast.data import TRUSTEE, Ratings
+from trustgtn_fast.errors import InputError
+from trustgtn_fast.graph.evidence import as_tensor, pairs_at_once
+from trustgtn_fast.ops.timeline import Timeline, layout
+
+SPAN = 30  # in horizons: states then fade over 0.03, 0.3 and 3 of them
+MOMENTS = 48  # past moments to learn from, at most
+SHORTEST_STEP = 0.5  # between them, in horizons
+PER_MOMENT = 1000  # users drawn of those who were hit, and as many of the others, at most
+PENALTY = 1.0  # on the squared weights
+
+
+def risk(ratings: Ratings, days: float, at: Any) -> pa.Table:
+    horizon = in_own_unit(ratings, days)
+    assert ratings.time is not None
+    if ratings.levels.values is None:
+        raise InputError("the levels have no order, so none is the lowest; train with --levels")
+    moment = np.nextafter(ratings.time.max(), np.inf)
+    if at is not None:
+        moment, *others = ratings.clock.read(at)
+        if others:
+            raise InputError(f"`at` has {1 + len(others):,} times; risk takes one")
+    past = _Past(ratings[ratings.time < moment], horizon)
+
+    coefficients = _fit(*past.examples())
+    users = past.users_before(np.inf)
+    limit, logits = pairs_at_once(len(coefficients)), []
+    for start in range(0, len(users), limit):
+        logits.append(past.states(users[start : start + limit], np.inf) @ coefficients)
+    table = pa.table(
+        {
+            "user": ratings.users.names(users),
+            "risk": torch.from_numpy(np.concatenate(logits)).sigmoid().float().numpy(),
+            "last_activity": ratings.clock.show(past.last_seen[users]),
+            "recent_lowest": past.lowest_received(moment - horizon, moment)[users],
+            "all_lowest": past.lowest_received(-np.inf, moment)[users],
+        }
+    )
+    return table.sort_by([("risk", "descending")])
+
+
+class _Past:
+    """The ratings before the moment that is asked about."""
+
+    def __init__(self, ratings: Ratings, horizon: float) -> None:
+        time = ratings.time
+        assert time is not None
+        if not len(time) or time.max() - time.min() <= horizon:
+            raise InputError(
+                "risk is learned from what followed earlier moments, and the ratings so far cover "
+                "less than the days asked for; ask for fewer days"
+            )
+        self.users, self.horizon, self.time = ratings.users, horizon, time
+        rows, levels = as_tensor(ratings, "cpu"), len(ratings.levels)
+        self.timeline = Timeline(rows[:2], rows[2], torch.tensor(time), levels, SPAN * horizon)
+
+        self.first_seen = np.full(len(self.users), np.inf)
+        self.last_seen = np.full(len(self.users), -np.inf)
+        for end in ratings.source, ratings.target:
+            np.minimum.at(self.first_seen, end, time)
+            np.maximum.at(self.last_seen, end, time)
+        lowest = (ratings.level == 0) & (ratings.source != ratings.target)
+        self.lowest_target, self.lowest_time = ratings.target[lowest], time[lowest]
+
+    def users_before(self, moment: float) -> NDArray[np.int64]:
+        """Those who can be rated, and have given or received a rating."""
+        seen = self.first_seen < moment
+        if self.users.side is not None:
+            seen &= self.users.side == TRUSTEE
+        return np.flatnonzero(seen)
+
+    def lowest_received(self, start: float, end: float) -> NDArray[np.int64]:
+        within = (start <= self.lowest_time) & (self.lowest_time < end)
+        return np.bincount(self.lowest_target[within], minlength=len(self.users))
+
+    def states(self, users: NDArray[np.int64], before: float) -> NDArray[np.float32]:
+        """With a last column of ones, for the intercept."""
+        now = self.timeline.latest_before(torch.tensor([before], dtype=torch.float64))
+        states = self.timeline.states(torch.from_numpy(users), now.expand(len(users)), spare=1)
+        states[:, -1] = 1
+        return states.numpy()
+
+    def examples(self) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.float64]]:
+        """States at past moments, whether a lowest rating followed, and each one's weight."""
+        start, last = np.quantile(self.time, 0.01), self.time.max() - self.horizon
+        start = start if start < last else self.time.min()
+        step = max(SHORTEST_STEP * self.horizon, (last - start) / MOMENTS)
+        width = layout.num_state_features(self.timeline.num_relations)
+        most = min(PER_MOMENT, pairs_at_once(width) // (2 * MOMENTS))
+        random, states, was_hit, weight = np.random.default_rng(0), [], [], []
+        for moment in np.arange(last, start, -step):
+            users = self.users_before(moment)
+            hit = self.lowest_received(moment, moment + self.horizon)[users] > 0
+            for outcome in True, False:
+                group = users[hit == outcome]
+                drawn = random.choice(group, min(len(group), most), replace=False)
+                states.append(self.states(drawn, moment))
+                was_hit.append(np.full(len(drawn), outcome))
+                weight.append(np.full(len(drawn), len(group) / max(1, len(drawn))))
+        outcomes = np.concatenate(was_hit)
+        if outcomes.all() or not outcomes.any():
+            raise InputError(
+                f"so far {'every' if outcomes.any() else 'no'} known user received a rating of the "
+                "lowest level within that many days, so there is nothing to learn risk from"
+            )
+        return np.concatenate(states), outcomes, np.concatenate(weight)
+
+
+def _fit(
+    states: NDArray[np.float32], was_hit: NDArray[np.bool_], weight: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """The coefficients of a weighted logistic regression. The intercept has no penalty."""
+    from scipy import optimize, special  # slow to import
+
+    inputs = states.astype(np.float64)
+    penalty = np.append(np.full(inputs.shape[1] - 1, PENALTY), 0)
+
+    def loss(coefficients: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logits = inputs @ coefficients
+        value = (
+            weight @ (np.logaddexp(0, logits) - was_hit * logits) + penalty @ coefficients**2 / 2
+        )
+        gradient = weight * (special.expit(logits) - was_hit) @ inputs + penalty * coefficients
+        return value / weight.sum(), gradient / weight.sum()
+
+    start = np.zeros(inputs.shape[1])
+    return optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"gtol": 1e-6}).x

@@ -1,0 +1,51 @@
+"""What a network is shown, and how large its parts are."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trustgtn_fast.data import Ratings
+from trustgtn_fast.ops import RelationGraph
+from trustgtn_fast.ops.dense import Pairs
+
+MAX_PAIRS = 2**18  # scored at once
+MAX_NUMBERS = 2**25  # of the pairs' features that are held at once: 128 MiB
+
+
+class View(NamedTuple):
+    """The users to encode, who are the targets of `graph`, and what is visible of them."""
+
+    graph: RelationGraph
+    inputs: Tensor | None  # [users, Sizes.inputs]; None where the network learns its own
+    senders: Tensor | None = None  # [sources, Sizes.senders], where the graph is bipartite
+
+
+class Evidence(NamedTuple):
+    """All that the prediction of some pairs may see."""
+
+    view: View
+    pairs: Pairs  # as places among the view's users
+    features: Tensor | None  # [pairs, Sizes.pair_features], or the rows that `pairs` names
+
+
+class Sizes(NamedTuple):
+    """What a network must know to make its parameters."""
+
+    users: int
+    levels: int
+    relations: int
+    inputs: int
+    pair_features: int
+    senders: int = 0
+
+
+def pairs_at_once(numbers_per_pair: int) -> int:
+    """How many pairs may be scored together in bounded memory."""
+    return max(1, min(MAX_PAIRS, MAX_NUMBERS // max(1, numbers_per_pair)))
+
+
+def as_tensor(ratings: Ratings, device: torch.device | str) -> Tensor:
+    """int64 [3, ratings]: trusters, trustees and levels."""
+    return torch.from_numpy(np.stack([ratings.source, ratings.target, ratings.level])).to(device)

@@ -1,0 +1,191 @@
+"""All ratings at once, less the hidden ones: edges, statistics and pair features."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from trustgtn_fast.config import Config
+from trustgtn_fast.graph.evidence import Sizes, View
+from trustgtn_fast.graph.relations import Relations
+from trustgtn_fast.ops import ChainIndex, RelationGraph
+from trustgtn_fast.ops.chains import Chains, num_features
+
+_GIVEN, _RECEIVED, _TO_ONESELF = range(3)
+
+
+class RatingGraph:
+    """Ratings on a device, ordered by pair, so that a pair's ratings are hidden together.
+
+    Args:
+        ratings: int64 [3, ratings]: trusters, trustees and levels, the latest last.
+        num_users: N.
+        num_levels: T.
+        config: says which relations and inputs the network wants.
+        features: [N, features] given for the users, if any.
+        undirected: whether both directions are one pair, since either gives away the other.
+    """
+
+    def __init__(
+        self,
+        ratings: Tensor,
+        num_users: int,
+        num_levels: int,
+        config: Config,
+        features: Tensor | None = None,
+        undirected: bool = False,
+    ) -> None:
+        self.num_users, self.num_levels, self.undirected = num_users, num_levels, undirected
+        self.config, self.features, self.device = config, features, ratings.device
+        self.relations = Relations.of(config, num_levels)
+        key, order = self.pair_key(ratings[0], ratings[1]).sort(stable=True)
+        self.source, self.target, self.level = ratings[:, order]
+        self.pairs, self.repeats = key.unique_consecutive(return_counts=True)
+        self.first = self.repeats.cumsum(0) - self.repeats  # each pair's first rating
+        self.edges = self.plan_edges(*self._edges())
+
+    @staticmethod
+    def sizes(config: Config, users: int, levels: int, num_user_features: int) -> Sizes:
+        statistics = 5 * levels if config.node_features == "statistics" else 0
+        return Sizes(
+            users=users,
+            levels=levels,
+            relations=len(Relations.of(config, levels)),
+            inputs=statistics + num_user_features,
+            pair_features=num_features(levels) if config.pair_features else 0,
+        )
+
+    def plan_edges(self, edge_index: Tensor, edge_type: Tensor) -> RelationGraph:
+        return RelationGraph(edge_index, edge_type, self.num_users, len(self.relations))
+
+    def ends(self, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        """The users by which a pair is known: the lower first, where direction does not count."""
+        if self.undirected:
+            return torch.minimum(source, target), torch.maximum(source, target)
+        return source, target
+
+    def pair_key(self, source: Tensor, target: Tensor) -> Tensor:
+        first, second = self.ends(source, target)
+        return first * self.num_users + second
+
+    def find(self, source: Tensor, target: Tensor) -> Tensor:
+        """Each pair's place in `pairs`, or -1 where it is not rated."""
+        key = self.pair_key(source, target)
+        place = torch.searchsorted(self.pairs, key).clamp_(max=len(self.pairs) - 1)
+        return place.where(self.pairs[place] == key, -1)
+
+    def latest_level(self, source: Tensor, target: Tensor) -> Tensor:
+        """The level of each pair's latest rating, or -1."""
+        place = self.find(source, target)
+        return self.level[self.first[place] + self.repeats[place] - 1].where(place >= 0, -1)
+
+    @cached_property
+    def chains(self) -> ChainIndex:
+        ends = torch.stack([self.source, self.target])
+        return ChainIndex(ends, self.level, self.num_users, self.num_levels)
+
+    def pair_features(self, source: Tensor, target: Tensor) -> Tensor | None:
+        """Each pair's features, as they would be if its own ratings were removed.
+
+        Other hidden pairs do count in them. That shows no pair its answer, and gives a pair in
+        training as many chains as it will have in use.
+        """
+        if not self.config.pair_features:
+            return None
+        return self._without_mirror(self.chains.features(source, target, check=False))
+
+    def pair_features_without(self, u: Tensor, v: Tensor, found: Chains) -> Tensor:
+        """One pair's features, with each of the given chains taken away in turn."""
+        return self._without_mirror(self.chains.features_without(u, v, found))
+
+    def view(self, hidden: Tensor | None = None) -> View:
+        """The input without the pairs at the given places of `pairs`. It never waits for a GPU."""
+        visible = torch.ones(len(self.pairs), dtype=torch.float32, device=self.device)
+        if hidden is not None:
+            visible.index_fill_(0, hidden, 0)
+        if self._pair_of_rating is not None:
+            visible = visible.index_select(0, self._pair_of_rating)
+
+        counts = self._count(visible)
+        totals = counts.sum(1)
+        scale = None if hidden is None else self._edge_scale(visible)
+        edges = self.edges.reweighted(self._edge_weight(totals), scale)
+
+        inputs = []
+        if self.config.node_features == "statistics":
+            inputs.append(_statistics(counts, totals))
+        if self.features is not None:
+            inputs.append(self.features)
+        return View(edges, torch.cat(inputs, dim=1).contiguous() if inputs else None)
+
+    def _edges(self) -> tuple[Tensor, Tensor]:
+        """In the order that `_edge_weight` and `_edge_scale` follow."""
+        ends, level = torch.stack([self.source, self.target]).int(), self.level.int()
+        edge_index, edge_type = [ends], [level]
+        if self.relations.has_reversed:
+            edge_index.append(ends.flip(0))
+            edge_type.append(self.relations.reversed(level))
+        if self.relations.has_identity:
+            users = torch.arange(self.num_users, dtype=torch.int32, device=self.device)
+            edge_index.append(users.expand(2, -1))
+            edge_type.append(torch.full_like(users, self.relations.identity))
+        return torch.cat(edge_index, dim=1), torch.cat(edge_type)
+
+    def _edge_weight(self, totals: Tensor) -> Tensor:
+        """1 / (visible degree in the edge's direction + 1). A self-rating is in both degrees."""
+        by_given = (totals[_GIVEN] + totals[_TO_ONESELF] + 1).reciprocal_()
+        by_received = (totals[_RECEIVED] + totals[_TO_ONESELF] + 1).reciprocal_()
+        weight = [by_received.index_select(0, self.target)]
+        if self.relations.has_reversed:
+            weight.append(by_given.index_select(0, self.source))
+        if self.relations.has_identity:
+            # With one direction, the identity is one more received edge, as in the paper.
+            one_direction = not self.relations.has_reversed
+            weight.append(by_received if one_direction else torch.ones_like(by_received))
+        return torch.cat(weight)
+
+    def _edge_scale(self, visible: Tensor) -> Tensor:
+        scale = [visible]
+        if self.relations.has_reversed:
+            scale.append(visible)
+        if self.relations.has_identity:
+            scale.append(visible.new_ones(self.num_users))
+        return torch.cat(scale)
+
+    def _count(self, visible: Tensor) -> Tensor:
+        """The visible ratings, as [(given, received, to oneself), levels, users]."""
+        counts = visible.new_zeros(4, self.num_levels, self.num_users)
+        for cells in self._cells:
+            counts.view(-1).scatter_add_(0, cells, visible)
+        return counts[:3]
+
+    @cached_property
+    def _cells(self) -> tuple[Tensor, Tensor]:
+        """Where `_count` counts each rating for its truster, and for its trustee."""
+        to_oneself, unused = self.source == self.target, 3
+        truster_table = torch.where(to_oneself, _TO_ONESELF, _GIVEN)
+        trustee_table = torch.where(to_oneself, unused, _RECEIVED)
+        return (
+            (truster_table * self.num_levels + self.level) * self.num_users + self.source,
+            (trustee_table * self.num_levels + self.level) * self.num_users + self.target,
+        )
+
+    @cached_property
+    def _pair_of_rating(self) -> Tensor | None:
+        """None where every pair has one rating."""
+        if len(self.pairs) == len(self.level):
+            return None
+        return torch.repeat_interleave(self.repeats)
+
+    def _without_mirror(self, features: Tensor) -> Tensor:
+        if self.undirected:  # the reverse rating is the pair's own
+            features[:, 1 : 1 + self.num_levels] = 0
+        return features
+
+
+def _statistics(counts: Tensor, totals: Tensor) -> Tensor:
+    """[users, 5 levels]: counts and shares of ratings given and received, and of self-ratings."""
+    with_others = slice(_GIVEN, _RECEIVED + 1)
+    shares = counts[with_others] / (totals[with_others, None] + 1)
+    own = counts[_TO_ONESELF] / totals[_TO_ONESELF].clamp(min=1)
+    return torch.cat([counts[with_others].log1p(), shares, own[None]]).flatten(0, 1).T

@@ -1,0 +1,93 @@
+"""The protocol of a network. Training, answers, storage and the benchmarks use nothing else."""
+
+from enum import Enum
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from trustgtn_fast.config import Config
+from trustgtn_fast.errors import UnknownNetworkError
+from trustgtn_fast.graph import Evidence, History, RatingGraph, Sizes, TimeScale, View
+from trustgtn_fast.ops.dense import Pairs
+from trustgtn_fast.torch_state import float32_parameters
+
+
+class Task(Enum):
+    """Which batches a network trains on, and so what it sees when it is asked."""
+
+    FILL_GAPS = "pairs that are hidden in the whole graph"
+    FORECAST = "ratings, each from what came before some moment"
+
+
+_NETWORKS: dict[str, type["Network"]] = {}
+
+
+class Network(nn.Module):
+    """Gives the logits of the level that each source would give its target.
+
+    A subclass is declared as `class Mine(Network, name="mine")`, makes its parameters from
+    `sizes`, and defines `encode` and `decode`. `Config(network="mine")` then selects it.
+    """
+
+    task: ClassVar[Task] = Task.FILL_GAPS
+    capturable: ClassVar[bool] = False  # whether every step launches the same GPU kernels
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if name is not None:
+            _NETWORKS[name] = cls
+
+    def __init__(self, config: Config, sizes: Sizes, backend: str) -> None:
+        super().__init__()
+        self.config, self.sizes, self.backend = config, sizes, backend
+        self.time_scale: TimeScale | None = None  # of a forecast's training ratings
+
+    @classmethod
+    def least_bytes(cls, config: Config, sizes: Sizes) -> int:
+        """What a training step holds at the least, so that a hopeless one is refused."""
+        return 0
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def takes_newcomers(self) -> bool:
+        """Whether a user who was absent from training has an input."""
+        return self.config.node_features == "statistics"
+
+    def encode(self, view: View) -> Tensor:
+        """A row for each of the view's users."""
+        raise NotImplementedError
+
+    def decode(self, users: Tensor, pairs: Pairs, features: Tensor | None) -> Tensor:
+        """[pairs, levels], from rows of `encode`. No pair's result depends on another pair."""
+        raise NotImplementedError
+
+    def filters(self) -> list[Tensor]:
+        """Each layer's [hops, channels, relations] logits of Eq. 4, if it learns meta-paths."""
+        return []
+
+    def forward(self, evidence: Evidence) -> Tensor:
+        return self.decode(self.encode(evidence.view), evidence.pairs, evidence.features)
+
+
+def network_type(config: Config) -> type[Network]:
+    if config.network not in _NETWORKS:
+        raise UnknownNetworkError(
+            f"network is {config.network!r}; use {' or '.join(_NETWORKS)}, or first import the "
+            "module that defines it"
+        )
+    return _NETWORKS[config.network]
+
+
+def network_sizes(config: Config, users: int, levels: int, features: Tensor | None) -> Sizes:
+    graph = History if network_type(config).task is Task.FORECAST else RatingGraph
+    return graph.sizes(config, users, levels, 0 if features is None else features.shape[1])
+
+
+def build_network(config: Config, sizes: Sizes, backend: str) -> Network:
+    """With initial weights from torch's generator."""
+    with float32_parameters():
+        return network_type(config)(config, sizes, backend)

@@ -1,0 +1,68 @@
+"""The paper's network, on the whole graph: users' input, layers, and a head on pairs."""
+
+import torch
+from torch import Tensor, nn
+
+from trustgtn_fast.config import Config
+from trustgtn_fast.graph import Sizes, View
+from trustgtn_fast.models.network import Network
+from trustgtn_fast.models.parts import Head, Layer
+from trustgtn_fast.ops import dense
+from trustgtn_fast.ops.dense import Pairs
+
+
+class TrustGTN(Network, name="trustgtn"):
+    """The network of the `default` and `paper` presets. Users with no input get a learnable one."""
+
+    capturable = True
+
+    def __init__(self, config: Config, sizes: Sizes, backend: str) -> None:
+        super().__init__(config, sizes, backend)
+        inputs = sizes.inputs or config.node_dim
+        self.embedding = None
+        if not sizes.inputs:
+            self.embedding = nn.Parameter(torch.empty(sizes.users, inputs))
+            nn.init.xavier_normal_(self.embedding, gain=1.414)
+        self.input = nn.Linear(inputs, config.width)
+        self.shortcut = nn.Linear(inputs, config.width) if config.residual else None
+        self.layers = nn.ModuleList(self.new_layer() for _ in range(config.layers))
+        self.head = Head(config, sizes, config.width, backend)
+        if config.initialization == "xavier":
+            for module in self.modules():
+                if isinstance(module, nn.Linear):
+                    nn.init.xavier_uniform_(module.weight)
+                    if module.bias is not None:
+                        nn.init.zeros_(module.bias)
+
+    @classmethod
+    def least_bytes(cls, config: Config, sizes: Sizes) -> int:
+        activations = config.layers * (config.hops + 1) * config.channels * config.width
+        activations += 2 * config.head_width
+        per_user = activations * (4 if config.precision == "float32" else 2)
+        if not sizes.inputs:
+            per_user += 3 * 4 * config.node_dim  # the learnable features and Adam's two moments
+        return sizes.users * per_user
+
+    def new_layer(self) -> Layer:
+        return Layer(self.config, self.sizes.relations, self.backend)
+
+    def encode(self, view: View) -> Tensor:
+        """Z, [N, D]."""
+        inputs = self.embedding if view.inputs is None else view.inputs
+        assert inputs is not None
+        dropout = self.config.input_dropout if self.training else 0.0
+        z = h = dense.linear(inputs, self.input, self.backend, elu=True, dropout=dropout)
+        for depth, layer in enumerate(self.layers):
+            out = layer(view.graph, z)
+            z = z + out if self.config.residual and depth else out
+        if self.shortcut is not None:
+            # A sum may be overwritten, which saves memory. A layer's own result may not.
+            z = z.add_(h) if len(self.layers) > 1 else z + h
+            z.add_(dense.linear(inputs, self.shortcut, self.backend, elu=True))
+        return z
+
+    def decode(self, users: Tensor, pairs: Pairs, features: Tensor | None) -> Tensor:
+        return self.head(users, pairs, features)
+
+    def filters(self) -> list[Tensor]:
+        return [layer.get_parameter("filters") for layer in self.layers]

@@ -1,0 +1,115 @@
+"""What each step trains on: one kind of batch for each `Task`."""
+
+from typing import NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from trustgtn_fast.graph import Evidence, History, RatingGraph, evidence
+from trustgtn_fast.graph.history import LONGEST_LEAD
+from trustgtn_fast.models import Network
+from trustgtn_fast.ops import backends
+from trustgtn_fast.ops.dense import Pairs
+
+
+class Batch(NamedTuple):
+    evidence: Evidence
+    level: Tensor  # the answers
+
+
+class Batches(Protocol):
+    capturable: bool  # whether shapes are fixed and nothing waits for the device
+
+    def __call__(self) -> Batch: ...
+
+
+class HiddenPairs:
+    """Draws a share of the rated pairs, and hides them in the whole graph."""
+
+    def __init__(self, graph: RatingGraph, network: Network) -> None:
+        self.graph, config, rated = graph, network.config, len(graph.pairs)
+        width = network.sizes.pair_features
+        self.grouped = backends.choose(network.backend, graph.device) == "cuda"
+        self.view = None if config.hidden_share else graph.view()  # if nothing is ever hidden
+        self.only: Batch | None = None  # if every step has the same batch
+        if self.view is not None and not config.head_width:
+            pairs = self._ready(Pairs(graph.source, graph.target))
+            self.only = Batch(Evidence(self.view, pairs, None), graph.level)
+
+        # One pair is drawn from each of `size` runs of the sorted pairs. That needs no shuffle,
+        # and leaves the targets in order of truster.
+        size = max(1, round(rated * (config.hidden_share or 1)))
+        size = min(size, evidence.pairs_at_once(width))
+        bounds = torch.arange(size + 1, device=graph.device) * rated // size
+        self.start, self.length = bounds[:-1], bounds.diff()
+
+        # The features are kept where they fit: a row per pair or, since the two directions of an
+        # undirected pair differ in theirs, a row per rating.
+        kept = slice(None) if graph.undirected else graph.first
+        source, target = graph.source[kept], graph.target[kept]
+        self.features = None
+        if len(source) * width <= evidence.MAX_NUMBERS:
+            self.features = graph.pair_features(source, target)
+        computes_features = width > 0 and self.features is None
+        self.capturable = not computes_features or graph.chains.offsets.is_cuda
+
+    def __call__(self) -> Batch:
+        graph = self.graph
+        if self.only is not None:
+            return self.only
+        pair = rating = _draw(self.start, self.length)
+        if len(graph.pairs) < len(graph.level):
+            rating = _draw(graph.first.index_select(0, pair), graph.repeats.index_select(0, pair))
+        source = graph.source.index_select(0, rating)
+        target = graph.target.index_select(0, rating)
+        if self.features is None:
+            pairs, features = Pairs(source, target), graph.pair_features(source, target)
+        else:
+            row = rating if graph.undirected else pair
+            pairs, features = Pairs(source, target, feature_row=row), self.features
+        view = graph.view(hidden=pair) if self.view is None else self.view
+        level = graph.level.index_select(0, rating)
+        return Batch(Evidence(view, self._ready(pairs), features), level)
+
+    def _ready(self, pairs: Pairs) -> Pairs:
+        return pairs.grouped(self.graph.num_users) if self.grouped else pairs
+
+
+class Moments:
+    """Draws ratings, the later ones more often, each with a moment at or before its time."""
+
+    capturable = False
+
+    RECENCY = 4.0  # a rating's chance grows by e to this power over the span
+    NEXT_SHARE = 0.25  # of the ratings, whose moment is their own time
+    SHORTEST_LEAD = 1e-4  # of the span; the others' leads are log-uniform from here
+
+    def __init__(self, history: History, network: Network) -> None:
+        self.history, self.edges = history, history.timeline.edges()
+        time = self.edges.time
+        self.size = min(network.config.batch_size, 4 * len(time))
+        # Times beyond the bulk of the ratings count as its ends, so a stray date draws no more.
+        late = time[int(0.99 * (len(time) - 1))]
+        place = ((time - late) / history.scale.span).clamp(min=-1, max=0)
+        self.cumulative_chance = (self.RECENCY * place).exp().cumsum(0)
+
+    def __call__(self) -> Batch:
+        edges, history = self.edges, self.history
+        which, how_far, is_next = torch.rand(3, self.size, dtype=torch.float64).to(edges.time)
+        rating = torch.searchsorted(self.cumulative_chance, which * self.cumulative_chance[-1])
+        source, target, level, at = (column[rating].to(history.device) for column in edges)
+        lead = self.SHORTEST_LEAD * (LONGEST_LEAD / self.SHORTEST_LEAD) ** how_far
+        lead = lead.where(is_next >= self.NEXT_SHARE, 0).to(at) * history.scale.span
+        seen = history.evidence(source.long(), target.long(), at, before=at - lead)
+        return Batch(seen, level.long())
+
+
+def batches_for(network: Network, graph: RatingGraph | History) -> Batches:
+    if isinstance(graph, History):
+        return Moments(graph, network)
+    return HiddenPairs(graph, network)
+
+
+def _draw(start: Tensor, length: Tensor) -> Tensor:
+    """A place in each run."""
+    return start + torch.randint_like(start, 2**31) % length

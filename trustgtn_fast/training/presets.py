@@ -1,0 +1,54 @@
+"""Which preset suits the ratings, and how long it trains on them."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import Any
+
+from trustgtn_fast.config import PRESETS, Config
+from trustgtn_fast.data import Ratings
+from trustgtn_fast.errors import InputError
+from trustgtn_fast.models import Task, network_type
+
+log = logging.getLogger(__name__)
+
+# A forecast's step costs the same on any graph, so their number grows with the root of its size.
+USUAL_RATINGS = 30_000  # get the preset's own number
+FEWEST_STEPS, MOST_STEPS = 40, 10_000
+
+
+def choose_preset(ratings: Ratings, settings: dict[str, Any], objection: str | None = None) -> str:
+    """`forecast` where nothing stands against it, such as the caller's `objection`."""
+    if unused := PRESETS["forecast"].unused(settings):
+        objection = objection or f"only it has the setting {unused[0]}"
+    objection = _no_past(ratings) or objection
+    if objection:
+        log.info(f"Using the preset default, since {objection}")
+        return "default"
+    log.info("Using the preset forecast, since the ratings have times")
+    return "forecast"
+
+
+def choose_config(
+    ratings: Ratings, preset: str | Config | None, settings: dict[str, Any]
+) -> Config:
+    if isinstance(preset, Config):
+        config = preset.changed(**settings)
+    else:
+        config = Config.preset(preset or choose_preset(ratings, settings), **settings)
+    if network_type(config).task is not Task.FORECAST:
+        return config
+    if problem := _no_past(ratings):
+        raise InputError(f"{problem}, so they cannot train a forecast; use --preset default")
+    if isinstance(preset, Config) or "epochs" in settings:
+        return config
+    steps = round(config.epochs * math.sqrt(len(ratings) / USUAL_RATINGS))
+    return replace(config, epochs=min(max(steps, FEWEST_STEPS), MOST_STEPS))
+
+
+def _no_past(ratings: Ratings) -> str | None:
+    if ratings.time is None:
+        return "the ratings have no times"
+    if ratings.time.min() == ratings.time.max():
+        return "the ratings all have the same time"
+    return None
