@@ -7,7 +7,7 @@ of memory accesses, add -fsanitize=address to CXXFLAGS and libasan.so to LD_PREL
 import pytest
 import torch
 
-from tests.ops import test_dense, test_gpu_schedules, test_pitfalls, test_spmm
+from tests.ops import test_dense, test_gpu_schedules, test_pitfalls, test_spmm, test_timeline
 from tests.ops.samples import plan_with, sample, two_stars
 from tests.ops.test_pitfalls import (  # noqa: F401
     test_extreme_scores,
@@ -107,3 +107,11 @@ def test_pair_features(emulated, monkeypatch):
     expected = index.features(*graph.edge_index)
     monkeypatch.setattr(backends, "load", lambda name: emulated)
     torch.testing.assert_close(index.features(*graph.edge_index), expected)
+
+
+def test_the_timeline(backend, monkeypatch):
+    monkeypatch.setattr(backends, "choose", lambda *_: backend)
+    edges = test_timeline.timed_edges(12, 600, 7)
+    timeline = test_timeline.indexed(edges, 7, cuts=(570, 599))
+    assert timeline.on_gpu and len(timeline.segments) == 3
+    test_timeline.assert_as_defined(timeline, edges, 12)

@@ -27,6 +27,7 @@ FAULTS = {
     "forward": ("operator", lambda given: given["out"]),
     "backward": ("operator", lambda given: given["out"]),
     "chains": ("pair_features", lambda given: given["out"]),
+    "timeline": ("timeline", lambda given: torch.ones(1) if given["out"] is None else given["out"]),
     "linear": ("linear", lambda given: given["out"]),
     "linear_backward": ("projection", lambda given: given["d_weight"]),
     "pair_sum": ("pair_sum", lambda given: given["out"]),

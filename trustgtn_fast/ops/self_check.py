@@ -17,6 +17,8 @@ from trustgtn_fast.ops.backends import cuda_plan
 from trustgtn_fast.ops.chains import ChainIndex
 from trustgtn_fast.ops.graph import RelationGraph
 from trustgtn_fast.ops.spmm import relation_spmm
+from trustgtn_fast.ops.timeline import TimedEdges, Timeline
+from trustgtn_fast.ops.timeline.definition import Definition
 
 NODES, EDGES, ROWS = 6, 80, 19
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 5e-2}  # of relative error
@@ -88,6 +90,25 @@ def pair_features(device: torch.device) -> None:
     back = along[:, v, u].T
     shares = back / back.sum(1, keepdim=True).clamp(min=1)
     _require_close("the result", found, torch.cat([(u == v)[:, None], shares, sums.log1p()], dim=1))
+
+
+def timeline(device: torch.device) -> None:
+    source, target, relation = _indices(3, 3, EDGES)
+    edges = TimedEdges(source, target, relation, (torch.arange(EDGES) * 7 % 40).double())
+    on_device = torch.stack([source, target]).to(device), relation.to(device), edges.time.to(device)
+    # The last edges come apart, so that the kernel has two segments to merge.
+    index = Timeline(*(part[..., :-2] for part in on_device), num_relations=3, span=100.0)
+    index = index.extended(*(part[..., -2:] for part in on_device))
+    u, v, now = torch.tensor([0]), torch.tensor([1]), torch.tensor([35.0]).double()
+
+    definition = Definition(edges, relations=3, span=100.0)
+    _require_close("a state", index.states(u, now)[0], definition.state(0, 35))
+    _require_close("a pair", index.pair_features(u, v, now)[0], definition.pair_features(0, 1, 35))
+    events = definition.events(0, 35)
+    latest = next(event.kind - 3 for event in events if event.neighbor == 1 and event.kind >= 3)
+    found = index.recent(u, now, 4).kind.tolist(), index.latest_relation(u, v, now).item()
+    if found != ([event.kind for event in events[:4]], latest):
+        raise ArithmeticError("the last events differ from the definition's")
 
 
 def linear(device: torch.device) -> None:
@@ -171,6 +192,7 @@ CHECKS = [
     planner,
     operator,
     pair_features,
+    timeline,
     linear,
     projection,
     mixed_linear,
