@@ -263,6 +263,8 @@ def test_separate_ids_and_the_log(write, caplog):
     assert spelled(ratings) == [("1", "2", "5"), ("2", "3", "4"), ("2", "2", "4")]
     assert caplog.text.count("33% of the ids appear in both") == 2
     assert "'4' 2, '5' 1" in caplog.text
+    read_ratings(write("a,b,1,20240115\nb,c,2,20231231\n"))
+    assert "times from 2023-12-31 to 2024-01-15\n" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ class Clock:
     @classmethod
     def of_parsed(cls, times: Times, unit: str | None = None) -> "Clock":
         """Like `of`, but dates are in epoch seconds whatever `unit` says."""
-        clock = cls.of(times.values, unit)
+        clock = cls.of(times.values, unit)  # a misspelt unit is refused either way
         return cls("seconds") if times.are_dates else clock
 
     @property

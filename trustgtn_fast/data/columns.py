@@ -99,9 +99,10 @@ def _by_name(
             f"give the {', '.join(ROLES[:needed])} with --columns"
         )
     roles = Roles(**found, **dict(zip(open_roles, spare, strict=False)))
-    rests_on_one_hint = "source" in open_roles or "target" in open_roles
-    rests_on_one_hint &= any(hint_of(header[i]) != "agent" for i in hinted.values())
-    if rests_on_one_hint and roles.source > roles.target:
+    # In `item,x` or `x,user`, one name speaks against the columns' order, but cannot overrule it.
+    has_unnamed_end = "source" in open_roles or "target" in open_roles
+    has_weak_hint = any(hint_of(header[i]) != "agent" for i in hinted.values())
+    if has_unnamed_end and has_weak_hint and roles.source > roles.target:
         raise InputError(
             f"cannot tell whether {shown(header[roles.target])} rates "
             f"{shown(header[roles.source])} or is rated; put the rater first in --columns"

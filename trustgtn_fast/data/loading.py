@@ -35,7 +35,11 @@ def load_split(
     """
     if repeats not in ("all", "last"):
         raise InputError(f"--repeats is 'all' or 'last', found {repeats!r}")
-    valid_file, valid_size = (valid, 0.0) if isinstance(valid, str | Path) else (None, valid or 0.0)
+    valid_file, valid_size = None, 0.0
+    if isinstance(valid, str | Path):
+        valid_file = valid
+    elif valid:
+        valid_size = valid
     dataset = DATASETS.get(data) if isinstance(data, str) else None
 
     if data is None:

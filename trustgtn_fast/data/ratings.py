@@ -96,7 +96,8 @@ class Ratings:
         time, last_time = None, self._last_time
         if self.time is not None and other.time is not None:
             new_time = self.on_own_clock(other.time, other.clock)
-            time, last_time = appended(self.time, new_time), new_time.max(initial=last_time)
+            time = appended(self.time, new_time)
+            last_time = float(np.append(new_time, last_time).max())
         elif self.time is not None and len(self):
             time = appended(self.time, np.full(len(other), last_time))
         users, user_index = self.users.extended(other.users)
@@ -108,7 +109,7 @@ class Ratings:
             users=users,
             time=time,
         )
-        vars(joined)["_last_time"] = last_time
+        vars(joined)["_last_time"] = last_time  # spares the next extension a pass over all rows
         return joined
 
     def on_own_clock(self, times: Floats, clock: Clock) -> Floats:

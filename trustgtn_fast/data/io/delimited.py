@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import Counter
 from dataclasses import replace
 from itertools import islice
 
@@ -12,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from trustgtn_fast.data.cells import NUMBER, Indices, shown
+from trustgtn_fast.data.cells import Indices, shown
 from trustgtn_fast.data.io.header import SAMPLE_ROWS, Hints, Row, find_header, is_comment
+from trustgtn_fast.data.io.separators import DELIMITERS, find_delimiter, usual_width
 from trustgtn_fast.data.io.table import Table, tidy_table
 from trustgtn_fast.errors import InputError, RowError
 
-_DELIMITERS = "\t;,|"  # in a tie the first wins; spaces are the last resort
-_DECIMAL_COMMA = r"[-+]?\d*,\d+"
 _DOUBLE_COLONS = rb"[^\s,;|:]+(::[^\s,;|:]+)+(\n|$)"  # a first line as in MovieLens
 _SAMPLE_BYTES = 1 << 22
 _SAMPLE_LINES = 100_000
@@ -34,7 +32,7 @@ def read_delimited(data: bytes, hints: Hints) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
     if re.match(_DOUBLE_COLONS, data):
         data = data.replace(b"::", b"\t")
-    delimiter = _find_delimiter(_first_lines(data), hints.needed)
+    delimiter = find_delimiter(_first_lines(data), hints.needed)
     data = _without_padding(data, delimiter)
     lines = _first_lines(data)
     sample, ends = _split(lines, delimiter)
@@ -47,7 +45,7 @@ def read_delimited(data: bytes, hints: Hints) -> Table:
     first_line = ends[start - 1] if start else 0
     offset = sum(len(line.encode()) for line in lines[:first_line])
     body = _without_quoted_comments(data[offset:], delimiter)
-    columns, rows = _parse(pa.py_buffer(body), delimiter, _usual_width(records), first_line)
+    columns, rows = _parse(pa.py_buffer(body), delimiter, usual_width(records), first_line)
     if b'"' in body and any(pc.any(pc.match_substring(c, "\n")).as_py() for c in columns):
         _refuse_open_quotes(body, delimiter, first_line)
     return replace(
@@ -62,7 +60,7 @@ def _first_lines(data: bytes) -> list[str]:
     lines, wanted = [], SAMPLE_ROWS
     for line in islice(io.BytesIO(data[:_SAMPLE_BYTES]), _SAMPLE_LINES):
         lines.append(line.decode(errors="ignore"))  # the cut may halve a character
-        if lines[-1].strip(f" \n{_DELIMITERS}") and not is_comment(lines[-1]):
+        if lines[-1].strip(f" \n{DELIMITERS}") and not is_comment(lines[-1]):
             wanted -= 1
             if not wanted:
                 break
@@ -98,56 +96,12 @@ def _split(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
     return rows, ends
 
 
-def _usual_width(rows: list[Row]) -> int:
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width))
-
-
-def _find_delimiter(lines: list[str], needed: int) -> str:
-    """The delimiter that gives most rows the same number of cells."""
-    text = "".join(line for line in lines if not is_comment(line))
-    lines = [line for line in re.sub(r'"[^"]*"', "x", text).split("\n") if line.strip()]
-    best, best_rank, best_width = " ", (0, 0), 0
-    for delimiter in _DELIMITERS:
-        rows = [line.split(delimiter) for line in lines if delimiter in line]
-        if rows and 2 * len(rows) >= len(lines):
-            width = _usual_width(rows)
-            rows = [row for row in rows if len(row) == width]
-            # Ids such as `site|17` may hold another delimiter, but a level does not.
-            rank = len(rows), sum(_is_one_cell(row[2]) if width > 2 else True for row in rows)
-            if rank > best_rank:
-                best, best_rank, best_width = delimiter, rank, width
-    if best == "\t" and best_width < needed:  # tabs and spaces mixed
-        return " "
-    if best in ";|":  # in `site|1 site|2 5` it is a part of both ids
-        rows = [line.split() for line in lines if best in line]
-        inside = sum(len(r) > 2 and best in r[0][1:-1] and best in r[1][1:-1] for r in rows)
-        if 2 * inside > len(rows) and all(len(r) > 2 and _is_number(r[2]) for r in rows):
-            return " "
-    if best == ",":  # in `a b 0,5` or `a|b|0,5` it is a decimal comma
-        for other, pattern in (("|", r"\|"), (" ", r"\s+")):
-            rows = [re.split(pattern, line.strip()) for line in lines if "," in line]
-            if all(
-                len(r) > 2 and "," not in r[0] + r[1] and all(map(_is_one_cell, r)) for r in rows
-            ):
-                return other
-    return best
-
-
-def _is_number(text: str) -> bool:
-    return re.fullmatch(f"{NUMBER}|{_DECIMAL_COMMA}", text) is not None
-
-
-def _is_one_cell(text: str) -> bool:
-    return re.fullmatch(rf"[^{_DELIMITERS}]*|{_DECIMAL_COMMA}", text.strip()) is not None
-
-
 def _without_padding(data: bytes, delimiter: str) -> bytes:
     """Drop the spaces that Arrow would take for empty cells, or that hide an opening quote."""
     if delimiter == " ":
         data = data.replace(b"\t", b" ")
         padding = r"^ +| +$|( ) +"
-    elif f'{delimiter} "'.encode() in data or b'\n "' in data:
+    elif b'"' in data and (f'{delimiter} "'.encode() in data or b'\n "' in data):
         padding = rf"(^|[{delimiter}]) +"
     else:
         return data

@@ -48,15 +48,16 @@ def level_column(table: Table, position: int) -> pa.ChunkedArray:
 def says_undirected(table: Table) -> bool:
     """Whether the file says so as a whole, or for every edge in a `Type` column, as Gephi does."""
     for name, column in zip(table.header or (), table.columns, strict=False):
-        if plain(name) == "type" and _all_match(text_column(column), "^(Undirected|Directed)$"):
-            undirected = matches(text_column(column), "^Undirected$")
+        if plain(name) != "type":
+            continue
+        if (undirected := matches(text_column(column), "(?i)^undirected$")).any():
             refuse(
-                undirected != undirected[0],
+                ~undirected,
                 lambda _: (
-                    "some edges are directed and some are not; list each direction as Directed"
+                    "only some edges are Undirected; list each of their directions as Directed"
                 ),
             )
-            return bool(undirected[0])
+            return True
     return table.undirected
 
 

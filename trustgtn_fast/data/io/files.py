@@ -70,4 +70,6 @@ def as_utf8(content: bytes) -> bytes:
     if "\0" in text:
         raise InputError(f"the file has NUL bytes, so it is not UTF-8 text; {advice}")
     text = text.replace("\ufeff", "")  # files that were joined each bring a byte-order mark
-    return text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.encode()

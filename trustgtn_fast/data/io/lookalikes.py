@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from trustgtn_fast.data.cells import as_mask, listed, matches, text_column
+from trustgtn_fast.data.cells import Column, as_mask, listed, matches, text_column
 from trustgtn_fast.data.io.header import Hints
 from trustgtn_fast.data.io.table import Table
 from trustgtn_fast.data.levels import MAX_LEVELS
@@ -22,12 +22,14 @@ def refuse_lookalikes(table: Table, hints: Hints) -> None:
         )
     if table.header is not None or len(table.columns) < 3:
         return
-    if hints.columns is None and hints.layout is None and _is_triples(table):
-        raise InputError(
-            "these look like triples of head, relation and tail; "
-            "give --columns 1,3,2 if the middle column is the level, or else --columns 1,2,3"
-        )
-    first = [text_column(column[:1])[0].as_py() for column in table.columns]
+    if hints.columns is None and hints.layout is None and len(table.columns) == 3:
+        for head, relation in ((0, 1), (1, 0)):
+            if _is_triples(table.columns[head], table.columns[relation], table.columns[2]):
+                raise InputError(
+                    f"these look like triples with a relation in column {relation + 1}; give "
+                    f"--columns {head + 1},3,{relation + 1} if that is the level, or else 1,2,3"
+                )
+    first = _first_row(table)
     is_known_level = hints.levels is not None and first[2] in hints.levels.names
     if hints.header is not None or (is_known_level and hints.layout is not None):
         return
@@ -42,26 +44,28 @@ def refuse_lookalikes(table: Table, hints: Hints) -> None:
     )
 
 
+def _first_row(table: Table) -> list[str]:
+    return [text_column(column[:1])[0].as_py() for column in table.columns]
+
+
 def _is_adjacency_matrix(table: Table) -> bool:
     """Whether the names along the top are those down the side."""
     headed = table.header is not None
     if len(table.rows) + headed != len(table.columns) or len(table.columns) < 4:
         return False
-    top = table.header or [text_column(column[:1])[0].as_py() for column in table.columns]
+    top = table.header or _first_row(table)
     side = text_column(table.columns[0]).to_pylist()
     return top[1:] == (side if headed else side[1:])
 
 
-def _is_triples(table: Table) -> bool:
-    """Whether the middle column has a few words of its own, and the third has the first's ids."""
-    if len(table.columns) != 3:
-        return False
-    head, middle, tail = (text_column(column[:10_000]).unique() for column in table.columns)
-    if len(middle) > MAX_LEVELS or matches(middle, r"^\d+$").any():
+def _is_triples(head: Column, relation: Column, tail: Column) -> bool:
+    """Whether `relation` has a few words of its own, while `head` and `tail` share ids."""
+    head, relation, tail = (text_column(c[:10_000]).unique() for c in (head, relation, tail))
+    if len(relation) > MAX_LEVELS or matches(relation, r"^\d+$").any():
         return False
     if len(tail) <= MAX_LEVELS and not matches(tail, r"\pL").any():  # stars may equal users' ids
         return False
-    return bool(as_mask(pc.is_in(tail, head)).any() and not as_mask(pc.is_in(middle, head)).any())
+    return bool(as_mask(pc.is_in(tail, head)).any() and not as_mask(pc.is_in(relation, head)).any())
 
 
 def _has_size_line(table: Table) -> bool:
@@ -70,7 +74,7 @@ def _has_size_line(table: Table) -> bool:
     The count may be that of a larger file, of which this is a part.
     """
     source, target, level = table.columns[:3]
-    first = text_column([text_column(column[:1])[0].as_py() for column in table.columns[:3]])
+    first = text_column(_first_row(table)[:3])
     if len(level) < 3 or not matches(first, _WHOLE).all():
         return False
     if int(first[2].as_py()) < len(level) - 1 or as_mask(pc.equal(level[1:], level[0])).any():

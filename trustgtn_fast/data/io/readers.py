@@ -8,10 +8,9 @@ from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from trustgtn_fast.data import mirrors
-from trustgtn_fast.data.cells import Indices, as_mask, shown, text_column
+from trustgtn_fast.data.cells import Indices, shown, text_column
 from trustgtn_fast.data.clock import Clock
 from trustgtn_fast.data.columns import ColumnsOption, find_columns
 from trustgtn_fast.data.io.fields import (
@@ -24,12 +23,13 @@ from trustgtn_fast.data.io.fields import (
 from trustgtn_fast.data.io.formats import read_table
 from trustgtn_fast.data.io.header import Hints
 from trustgtn_fast.data.io.lookalikes import refuse_lookalikes
+from trustgtn_fast.data.io.summary import log_summary
 from trustgtn_fast.data.io.table import Table
 from trustgtn_fast.data.layout import Layout
 from trustgtn_fast.data.levels import BinsOption, Levels, LevelsOption, encode_levels
 from trustgtn_fast.data.limits import check_size
 from trustgtn_fast.data.ratings import Ratings
-from trustgtn_fast.data.users import TRUSTEE, TRUSTER, index_users
+from trustgtn_fast.data.users import index_users
 from trustgtn_fast.errors import InputError, RowError
 
 log = logging.getLogger(__name__)
@@ -121,7 +121,7 @@ def read_rating_files(
     record = np.arange(len(ratings))
     if undirected or like is None:  # a few further ratings prove nothing by their mirrors
         ratings, record = mirrors.settled(ratings, declared=undirected)
-    _describe(ratings)
+    log_summary(ratings)
     return RatingFiles(ratings, origins, record)
 
 
@@ -197,26 +197,3 @@ def _with_times(
         time, clock = dated.on_own_clock(time, clock), dated.clock
     layout = replace(ratings.layout, time_format=time_format, date_order=times.date_order)
     return replace(ratings, time=time, clock=clock, layout=layout)
-
-
-def _describe(ratings: Ratings) -> None:
-    if not log.isEnabledFor(logging.INFO):
-        return
-    users, levels = ratings.users, ratings.levels
-    if users.side is None:
-        gives, gets = (
-            np.bincount(end, minlength=len(users)) > 0 for end in (ratings.source, ratings.target)
-        )
-        both = (gives & gets).mean()
-    else:
-        shared = as_mask(pc.is_in(users.ids, users.ids.filter(users.side == TRUSTEE)))
-        count = shared[users.side == TRUSTER].sum()
-        both = count / (len(users) - count)
-    log.info(
-        f"{len(ratings):,} ratings among {len(users):,} users; "
-        f"{both:.0%} of the ids appear in both columns"
-    )
-    counts = np.bincount(ratings.level, minlength=len(levels))
-    order = "in no order (see --levels)" if levels.values is None else "from low to high"
-    each = ", ".join(f"{shown(n)} {c:,}" for n, c in zip(levels.names, counts, strict=True))
-    log.info(f"levels {order}: {each}")
