@@ -16,6 +16,9 @@ DAY = 1705276800  # 15 January 2024
         *((name, DAY) for name in ["event_time", "unixReviewTime", "Date of review"]),
         ("seen", "2024-01-15"),
         ("wann", "15.01.2024"),
+        ("seen", "20240115"),
+        ("seen", "15-Jan-24"),
+        ("seen", "January 15 2024"),
     ],
 )
 def test_a_spare_column_that_is_named_like_a_time_or_holds_dates_is_the_time(write, name, value):
@@ -23,6 +26,11 @@ def test_a_spare_column_that_is_named_like_a_time_or_holds_dates_is_the_time(wri
     assert read_ratings(write(text)).time.tolist() == [DAY, DAY]
     text = f"{name},who,whom,mark\n{value},a,b,1\n{value},b,c,2\n"
     assert read_ratings(write(text)).time.tolist() == [DAY, DAY]
+
+
+@pytest.mark.parametrize("value", ["1.2.3", "1.2.10", "10.11.12.13", "555-123-4567", "May do 2"])
+def test_other_spare_columns_are_ignored(write, value):
+    assert read_ratings(write(f"from,to,sign,x\na,b,1,{value}\nb,c,2,{value}\n")).time is None
 
 
 def test_such_a_time_decides_the_split(write):
@@ -126,6 +134,7 @@ def test_a_models_users_may_be_named_like_floats(write):
         ("a,b,good\nb,c,bad\nc,a,#VALUE!\n", None, "row 3: '#VALUE!' is a spreadsheet's"),
         ("Source,Target,Type,Weight\na,b,Directed,1\nb,c,Undirected,2\n", None, "row 2: only some"),
         ("from,to,sign,review_date\na,b,1,last week\nb,c,2,today\n", None, "cannot read the time"),
+        ("from,to,sign,x\na,b,1,Mon Jan 15 2024\nb,c,2,Tue Jan 16 2024\n", None, "--time-format"),
         (TIMED.format("2023-02-28", "2023-02-30"), None, "row 3: cannot read the time"),
         (TIMED.format("28/02/2023", "29/02/2023"), None, "row 3: cannot read the time"),
         (TIMED.format("April 30 2023", "April 31 2023"), None, "row 3: cannot read the time"),

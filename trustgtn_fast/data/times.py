@@ -35,6 +35,14 @@ _MONTH_NAMED = ("%d %b %y", "%d %b %Y", "%b %d %y", "%b %d %Y")
 _ORDERS = {"dmy": ("%d %m %y", "%d %m %Y"), "mdy": ("%m %d %y", "%m %d %Y"), "ymd": ("%y %m %d",)}
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # by their digits
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE_SHAPES = (
+    r"[12]\d{3}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.][12]\d{3}",
+    r"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d",  # but not a version such as 1.2.10
+    r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])",
+    rf"([a-z]+,? )?(\d\d?[-. ]*{_MONTH}[-, ]*\d{{2,4}}|{_MONTH} +\d\d?)",  # perhaps after a weekday
+)
 
 
 class Times(NamedTuple):
@@ -83,18 +91,12 @@ def parse_times(
 
 
 def holds_dates(column: Column) -> bool:
-    """Whether a column's first cells are timestamps or written dates, in whichever order."""
-    sample = column[:100].drop_null()
-    if pa.types.is_timestamp(sample.type) or pa.types.is_date(sample.type):
+    """Whether most of a column's first cells look like dates, even ones that need a format."""
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
         return True
-    text = text_column(sample)
-    text = text.filter(~is_empty(text))
-    if not len(text) or not matches(text, r"\w[-/., ]+\w+[-/., ]+\w").all():
-        return False
-    for order in _ORDERS:
-        with suppress(RowError):
-            return parse_times(text[:1], date_order=order).are_dates
-    return False
+    text = text_column(column[:100])
+    dates = matches(text, rf"(?i)^({'|'.join(_DATE_SHAPES)})($|[\sT,])")
+    return bool(2 * dates.sum() > (~is_empty(text)).sum())
 
 
 def _numbers_or_dates(numbers: Floats, column: Column) -> Times:
