@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from trustgtn_fast.model import TrustModel as TrustModel
     from trustgtn_fast.nn import TrustGTNConv as TrustGTNConv
     from trustgtn_fast.ops import RelationGraph as RelationGraph
+    from trustgtn_fast.ops import edge_softmax as edge_softmax
     from trustgtn_fast.ops import empty_cache as empty_cache
     from trustgtn_fast.ops import relation_spmm as relation_spmm
 
@@ -25,6 +26,7 @@ _MODULES = {
     "RelationGraph": "ops",
     "TrustGTNConv": "nn",
     "TrustModel": "model",
+    "edge_softmax": "ops",
     "empty_cache": "ops",
     "read_ratings": "data",
     "relation_spmm": "ops",

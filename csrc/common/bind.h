@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/chains.h"
+#include "common/softmax_args.h"
 #include "common/spmm.h"
 
 namespace trustgtn {
@@ -93,6 +94,7 @@ inline Side side(const Field& f) {
           .hubs = f["hubs"],
           .neighbor = f["neighbor"],
           .relation = f["relation"],
+          .order = f["order"],
           .weight = f["weight"],
           .scale = f["scale"],
           .num_chunks = f["chunks"].rows(),
@@ -115,7 +117,12 @@ inline SpmmArgs spmm_args(const Fields& f) {
           .slots = f["slots"],
           .x = nullptr,
           .d_score = nullptr,
-          .parts = f["parts"]};
+          .parts = f["parts"],
+          .relation_vector = f["relation_vector"],
+          .edge_factor = f["edge_factor"],
+          .factor_channels = f["factor_channels"],
+          .d_edge_factor = nullptr,
+          .shared_x = f["shared_x"]};
 }
 
 inline Sums sums(const Field& pair) {
@@ -140,7 +147,8 @@ inline GradientArgs gradient_args(const Fields& f) {
           .d_target_score = sums(f["d_target_score"]),
           .d_relation_weight = sums(f["d_relation_weight"]),
           .d_gate_weight = sums(f["d_gate_weight"]),
-          .d_phase = sums(f["d_phase"])};
+          .d_phase = sums(f["d_phase"]),
+          .d_relation_vector = sums(f["d_relation_vector"])};
 }
 
 inline RotationArgs rotation_args(const Fields& f) {
@@ -151,7 +159,24 @@ inline BackwardArgs backward_args(const Fields& f) {
   BackwardArgs a{.pass = spmm_args(f), .gradients = gradient_args(f)};
   a.pass.x = f["x"];
   a.pass.d_score = f["d_score"];
+  a.pass.d_edge_factor = f["d_edge_factor"];
   return a;
+}
+
+inline SoftmaxArgs softmax_args(const Fields& f) {
+  const Field rows = f["rows"];
+  return {.chunks = rows["chunks"],
+          .hubs = rows["hubs"],
+          .order = rows["order"],
+          .scale = rows["scale"],
+          .num_chunks = rows["chunks"].rows(),
+          .num_hubs = rows["hubs"].rows(),
+          .edges = rows["order"].rows(),
+          .channels = f["channels"],
+          .values = f["values"],
+          .grad = f["grad"],
+          .out = f["out"],
+          .slots = f["slots"]};
 }
 
 inline ChainArgs chain_args(const Fields& f) {

@@ -24,8 +24,8 @@ struct Hub {
 struct Side {
   const Chunk* chunks;
   const Hub* hubs;
-  const int32_t *neighbor, *relation;
-  const float *weight, *scale;  // null means 1
+  const int32_t *neighbor, *relation, *order;  // the last is the edge's place in the caller's order
+  const float *weight, *scale;                 // null means 1
   int64_t num_chunks, num_hubs;
 };
 
@@ -47,6 +47,17 @@ struct SpmmArgs {
   const void* x;
   float* d_score;  // [edges, C]: the gradient of the sum of an edge's two scores
   int64_t parts;   // of the work; in the backward, each sums the relations' gradients in a table
+
+  // What makes a pass extended. Such a pass has kernels of its own, so the others pay nothing.
+  const float* relation_vector;  // [R, C, D], in place of `rotation`, or null
+  const float* edge_factor;      // [edges, factor_channels] in the caller's order, or null
+  int64_t factor_channels;       // C or 1
+  float* d_edge_factor;          // [edges, C] in the caller's order; hidden edges' are not written
+  // Whether x is [sources, 1, D]. The CPU's gradient of x then has that shape, and is float32. A
+  // GPU's has C channels, which the caller adds up.
+  bool shared_x;
+
+  bool extended() const { return relation_vector || edge_factor || shared_x; }
 };
 
 struct Edge {
@@ -78,7 +89,7 @@ struct GradientArgs {
   ByRelation by_relation;
   Sums d_source_score, d_target_score;
   // With tables these have a slot for each part and relation; without, by_relation's slots.
-  Sums d_relation_weight, d_gate_weight, d_phase;
+  Sums d_relation_weight, d_gate_weight, d_phase, d_relation_vector;
 };
 
 struct BackwardArgs {

@@ -16,7 +16,7 @@ struct Complex {
   TRUSTGTN_INLINE Complex operator*(float w) const { return {w * re, w * im}; }
   TRUSTGTN_INLINE Complex conjugate() const { return {re, -im}; }
 
-  // The two terms of a dot product.
+  // The two terms of a dot product, or two real products.
   TRUSTGTN_INLINE Complex by_parts(Complex z) const { return {re * z.re, im * z.im}; }
 
   // *this + a * b, in four fused steps.
@@ -41,6 +41,11 @@ struct Columns {
   TRUSTGTN_INLINE Complex<W> held(int k) const {
     const Complex<W> z = (*this)[k];
     return {in_register(z.re), in_register(z.im)};
+  }
+
+  TRUSTGTN_INLINE void add(int k, Complex<W> z) const {
+    add_to(re + k * W, z.re);
+    add_to(im + k * W, z.im);
   }
 
   template <int K>

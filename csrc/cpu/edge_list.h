@@ -31,6 +31,10 @@ struct EdgeList {
   alignas(64) float scale[kCapacity]{}, base[kCapacity];
   alignas(64) float gate[kCapacity * kGroup]{}, slope[kCapacity * kGroup];  // [edges, G]
 
+  // Only with an edge_factor: [edges, G]. The walk adds up the gradient over its tiles.
+  alignas(64) float factor[kCapacity * kGroup];
+  alignas(64) mutable float d_factor[kCapacity * kGroup];
+
   // Takes as many chunks as fit.
   void collect(const Side& side, const Chunk* first, const Chunk* end) {
     int count = 0, edges = 0;
@@ -76,6 +80,26 @@ struct EdgeList {
     }
   }
 
+  // The factors of G channels from c on. They lie in the caller's order, so these reads are
+  // scattered: in a loop of their own, many are under way at once.
+  template <int G, bool Backward>
+  TRUSTGTN_APART void read_factors(const SpmmArgs& a, int64_t c) {
+    const int32_t* const order = a.side.order + chunks->first;
+    const int64_t stride = a.factor_channels, step = stride > 1;
+    const float* const from = a.edge_factor + c * step;
+    for (int64_t n = 0, edges = size; n < edges; ++n)
+      for (int g = 0; g < G; ++g) factor[n * G + g] = from[order[place[n]] * stride + g * step];
+    if (Backward) std::memset(d_factor, 0, size * G * sizeof(float));
+  }
+
+  template <int G>
+  TRUSTGTN_APART void write_factor_gradients(const SpmmArgs& a, int64_t c) const {
+    const int32_t* const order = a.side.order + chunks->first;
+    float* const to = a.d_edge_factor + c;
+    for (int64_t n = 0, edges = size, C = a.channels; n < edges; ++n)
+      store(to + order[place[n]] * C, load_numbers<G>(d_factor + n * G));
+  }
+
  private:
   // A hidden edge is overwritten by the next, which needs no branch. Returns how many are visible.
   template <bool Scaled>
@@ -85,13 +109,13 @@ struct EdgeList {
     int visible = before[0] = 0;
     for (int64_t e = 0, first = chunks->first, edges = span; e < edges; ++e) {
       const int64_t n = Scaled ? visible : e;
-      const float factor = Scaled ? scales[first + e] : 1;
+      const float own_scale = Scaled ? scales[first + e] : 1;
       place[n] = e;
       neighbor[n] = neighbors[first + e];
       relation[n] = relations[first + e];
-      scale[n] = factor;
-      base[n] = weights ? factor * weights[first + e] : factor;
-      if (Scaled) before[e + 1] = visible += bit_cast<uint32_t>(factor) << 1 != 0;
+      scale[n] = own_scale;
+      base[n] = weights ? own_scale * weights[first + e] : own_scale;
+      if (Scaled) before[e + 1] = visible += bit_cast<uint32_t>(own_scale) << 1 != 0;
     }
     if (!Scaled) return span;
     for (int i = 0; i < num_chunks; ++i) chunk_end[i] = before[chunk_end[i]];

@@ -7,11 +7,13 @@
 #include "cpu/plan.h"
 #include "cpu/product.h"
 #include "cpu/scatter.h"
+#include "cpu/softmax.h"
 #include "cpu/timeline.h"
 #include "dense/kernels.h"
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-const Kernels kernels = {build_plan, forward, backward, rotation, chains, timeline, kDense};
+const Kernels kernels = {build_plan, softmax, forward,  backward,
+                         rotation,   chains,  timeline, kDense};
 
 }  // namespace trustgtn::TRUSTGTN_TARGET

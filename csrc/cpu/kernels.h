@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/chains.h"
+#include "common/softmax_args.h"
 #include "common/spmm.h"
 #include "common/timeline.h"
 #include "cpu/plan_args.h"
@@ -11,6 +12,7 @@ namespace trustgtn {
 
 struct Kernels {
   bool (*build_plan)(const PlanArgs&, int threads);
+  void (*softmax)(const SoftmaxArgs&, int threads);
   void (*forward)(const SpmmArgs&, int threads);
   void (*backward)(const BackwardArgs&, int threads);
   void (*rotation)(const RotationArgs&, int threads);

@@ -43,6 +43,7 @@ const auto bind = [](auto kernel, auto read) {
 void add_instruction_set(py::module_& parent, const char* name, const Kernels& kernels) {
   py::module_ module = parent.def_submodule(name);
   module.def("build_plan", bind(kernels.build_plan, plan_args))
+      .def("softmax", bind(kernels.softmax, softmax_args))
       .def("forward", bind(kernels.forward, spmm_args))
       .def("backward", bind(kernels.backward, backward_args))
       .def("rotation", bind(kernels.rotation, rotation_args))

@@ -67,15 +67,20 @@ inline void sum_by_target(const BackwardArgs& args, int threads) {
   join_hubs(side, sums.slots, C, sums.out, threads);
 }
 
-// Runs walk<T>(part, first chunk, end chunk) for each part, and finishes the output.
-template <class Body>
-void pass(const SpmmArgs& a, int threads, Body walk) {
+// Walks each part's chunks, with the sums that start_part(part) gives, and finishes the output.
+template <bool Backward, class StartPart>
+void pass(const SpmmArgs& a, int threads, StartPart start_part) {
   const auto as = [&]<class T>(T) {
+    const auto walk =
+        a.extended() ? walk_chunks<T, Backward, true> : walk_chunks<T, Backward, false>;
     for_each_part(a.parts, threads, [&](int64_t part) {
-      walk.template operator()<T>(part, part_start(a.side, part, a.parts),
-                                  part_start(a.side, part + 1, a.parts));
+      walk(a, start_part(part), part_start(a.side, part, a.parts),
+           part_start(a.side, part + 1, a.parts));
     });
-    join_hubs(a.side, a.slots, a.channels * a.width, static_cast<T*>(a.out), threads);
+    if (Backward && a.shared_x)
+      join_hubs(a.side, a.slots, a.width, static_cast<float*>(a.out), threads);
+    else
+      join_hubs(a.side, a.slots, a.channels * a.width, static_cast<T*>(a.out), threads);
   };
   switch (a.dtype) {
     case DType::kFloat32:
@@ -88,9 +93,7 @@ void pass(const SpmmArgs& a, int threads, Body walk) {
 }
 
 inline void forward(const SpmmArgs& a, int threads) {
-  pass(a, threads, [&]<class T>(int64_t, const Chunk* first, const Chunk* end) {
-    walk_chunks<T, false>(a, {}, first, end);
-  });
+  pass<false>(a, threads, [](int64_t) { return PartSums{}; });
 }
 
 // Adds up the parts' tables, in double precision since they can be thousands.
@@ -108,17 +111,20 @@ inline void backward(const BackwardArgs& args, int threads) {
   const SpmmArgs& a = args.pass;
   const GradientArgs& g = args.gradients;
   const int64_t C = a.channels, weights = a.relations * C, phases = weights * a.width / 2;
-  pass(a, threads, [&]<class T>(int64_t part, const Chunk* first, const Chunk* end) {
+  pass<true>(a, threads, [&](int64_t part) {
     const auto cleared = [&](const Sums& sums, int64_t size) {
       if (!sums.out) return sums.slots;
       return static_cast<float*>(std::memset(sums.slots + part * size, 0, size * sizeof(float)));
     };
-    const PartSums sums{cleared(g.d_relation_weight, weights), cleared(g.d_gate_weight, weights),
-                        cleared(g.d_phase, phases), g.d_source_score};
-    walk_chunks<T, true>(a, sums, first, end);
+    return PartSums{.weight = cleared(g.d_relation_weight, weights),
+                    .gate = cleared(g.d_gate_weight, weights),
+                    .phase = cleared(g.d_phase, phases),
+                    .vector = cleared(g.d_relation_vector, 2 * phases),
+                    .row_score = g.d_source_score};
   });
   join_tables(g.d_relation_weight, a.parts, weights, threads);
   join_tables(g.d_gate_weight, a.parts, weights, threads);
+  join_tables(g.d_relation_vector, a.parts, 2 * phases, threads);
   join_tables(g.d_phase, a.parts, phases, threads);
   if (!a.gate_weight) return;
   join_hubs(a.side, g.d_source_score.slots, C, g.d_source_score.out, threads);

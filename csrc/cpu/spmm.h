@@ -1,11 +1,12 @@
 // relation_spmm on the CPU.
 //
 // A thread lists the edges of a block of consecutive chunks, and walks the list once per register
-// tile of two channels. A run of one relation is summed in registers and rotated once. Where both
-// channels do not fit they take a run in turn, since its length is then mispredicted only once.
+// tile of two channels. A run of one relation is summed in registers and transformed once. Where
+// both channels do not fit they take a run in turn, since its length is then mispredicted only
+// once.
 //
 // The backward is the same walk over the transposed graph. Its one extra product per edge,
-// <gradient, rotated x>, is the gradient of the edge's weight, from which all the others follow.
+// <gradient, message>, is the gradient of the edge's weight, from which all the others follow.
 #pragma once
 
 #include "cpu/complex.h"
@@ -19,7 +20,8 @@ constexpr uint64_t kStreamedBytes = 32 << 20;
 
 // One walk over a list: K vectors of W complex numbers from column `at`, in G channels from c on.
 // Where that is the Whole row, the sizes are constants, which saves most of the address arithmetic.
-template <class T, bool Backward, int G, int W, int K, bool Whole>
+// Only an Extended walk looks for a relation_vector, an edge_factor and a shared x.
+template <class T, bool Backward, bool Extended, int G, int W, int K, bool Whole>
 class Walk {
  public:
   Walk(const SpmmArgs& a, const PartSums& sums, const EdgeList& edges, int64_t c, int64_t at)
@@ -31,7 +33,8 @@ class Walk {
         C(a.channels),
         half(a.width / 2),
         stride(a.channels * a.width),
-        streams(kCanStream<T, K * W> && a.side.num_chunks * stride * sizeof(T) >= kStreamedBytes &&
+        streams(kCanStream<T, K * W> && !sums_channels() &&
+                a.side.num_chunks * stride * sizeof(T) >= kStreamedBytes &&
                 (reinterpret_cast<uintptr_t>(a.out) | half * sizeof(T)) % kLine == 0) {}
 
   TRUSTGTN_APART void sum_chunks() {
@@ -41,16 +44,21 @@ class Walk {
     for (int64_t i = 0, n = 0; i < edges.num_chunks; ++i) {
       const Chunk chunk = edges.chunks[i];
       for (int g = 0; g < G; ++g) {
-        if (!streams) tile<T>(a.out, chunk.row + 1, g).prefetch(K);
-        if (Backward) tile<const T>(a.x, chunk.row + 1, g).prefetch(K);
+        if (sums_channels())
+          x_tile<float>(a.out, chunk.row + 1, g).prefetch(K);
+        else if (!streams)
+          tile<T>(a.out, chunk.row + 1, g).prefetch(K);
+        if (Backward) x_tile<const T>(a.x, chunk.row + 1, g).prefetch(K);
       }
       Tile totals[G];
       clear(totals);
       Numbers<G> d_row_score{};
       for (const int64_t end = edges.chunk_end[i]; n < end;) {
-        RunWeights<G> weights(a, edges, n, C, c);
+        Weights weights(a, edges, n, C, c);
         if (Backward && a.rotation && edges.ends_run[n]) {
           add_lone_edge(totals, weights, chunk.row, n++);
+        } else if (has_vector() && edges.ends_run[n]) {
+          add_lone_product(totals, weights, chunk.row, n++);
         } else if constexpr (kTogether) {
           n = add_run<0, G>(totals, weights, chunk.row, n);
         } else {
@@ -65,35 +73,55 @@ class Walk {
 
  private:
   using Tile = Complex<W>[K];
+  using Weights = RunWeights<G, Extended>;
 
   // Whether the sums of all channels leave half of the registers free.
   static constexpr bool kTogether = G == 1 || 2 * G * K <= kRegisters / 2;
   // Edges between a prefetch and its use. Their tiles take a quarter of a first-level cache or so.
   static constexpr int kAhead = 2 * G * K * W * sizeof(T) > 512 ? kMostAhead / 2 : kMostAhead;
 
+  TRUSTGTN_INLINE bool has_vector() const { return Extended && a.relation_vector; }
+  TRUSTGTN_INLINE bool shares_x() const { return Extended && a.shared_x; }
+  TRUSTGTN_INLINE bool sums_channels() const { return Backward && shares_x(); }
+
   template <class Number, class Table>
   TRUSTGTN_INLINE Columns<W, Number> tile(Table* table, int64_t row, int g) const {
     return {static_cast<Number*>(table) + row * stride + (c + g) * 2 * half + at, half};
   }
 
+  // In x or its gradient, where all channels may share one.
+  template <class Number, class Table>
+  TRUSTGTN_INLINE Columns<W, Number> x_tile(Table* table, int64_t row, int g) const {
+    if (!shares_x()) return tile<Number>(table, row, g);
+    return {static_cast<Number*>(table) + row * 2 * half + at, half};
+  }
+
+  TRUSTGTN_INLINE Columns<W, const T> gathered_tile(int64_t row, int g) const {
+    return Backward ? tile<const T>(a.gathered, row, g) : x_tile<const T>(a.gathered, row, g);
+  }
+
   TRUSTGTN_INLINE Columns<W, const T> neighbor(int64_t n, int g) const {
-    return tile<const T>(a.gathered, edges.neighbor[n], g);
+    return gathered_tile(edges.neighbor[n], g);
   }
 
   // Adds the run that starts at edge n to the totals of the channels [From, To). Returns its end.
   template <int From, int To>
-  TRUSTGTN_INLINE int64_t add_run(Tile* totals, RunWeights<G>& weights, int64_t row, int64_t n) {
+  TRUSTGTN_INLINE int64_t add_run(Tile* totals, Weights& weights, int64_t row, int64_t n) {
     const int64_t r = edges.relation[n];
-    Tile run[G], rotated_x[G];
+    Tile run[G], message[G];
     clear(run);
     if constexpr (Backward)
 #pragma GCC unroll 2
-      for (int g = From; g < To; ++g) rotate(rotated_x[g], tile<const T>(a.x, row, g), r, g);
+      for (int g = From; g < To; ++g) transform(message[g], x_tile<const T>(a.x, row, g), r, g);
 
-    n = sum_run<From, To>(run, rotated_x, weights, n);
+    n = sum_run<From, To>(run, message, weights, n);
 
 #pragma GCC unroll 2
     for (int g = From; g < To; ++g) {
+      if (has_vector()) {
+        add_product(totals[g], run[g], r, row, g);
+        continue;
+      }
       if (!a.rotation) {
         for (int k = 0; k < K; ++k) totals[g][k] = totals[g][k] + run[g][k];
         continue;
@@ -105,7 +133,7 @@ class Walk {
       }
       if constexpr (Backward) {
         float* const d_phase = phase_sums(weights, g);
-        for (int k = 0; k < K; ++k) add_angle(d_phase + k * W, run[g][k], rotated_x[g][k]);
+        for (int k = 0; k < K; ++k) add_angle(d_phase + k * W, run[g][k], message[g][k]);
       }
     }
     return n;
@@ -113,14 +141,16 @@ class Walk {
 
   // The innermost loop. It passes on the weights' gradients too, while it waits for the next rows.
   template <int From, int To>
-  TRUSTGTN_INLINE int64_t sum_run(Tile* run, const Tile* rotated_x, RunWeights<G>& weights,
-                                  int64_t n) {
+  TRUSTGTN_INLINE int64_t sum_run(Tile* run, const Tile* message, Weights& weights, int64_t n) {
     // `neighbor` again, on copies that stay in registers: members are read anew after each store.
     const EdgeList& list = edges;
-    const T* const gathered = tile<const T>(a.gathered, 0, From).re;
-    const auto neighbor = [gathered, &list, stride = stride, half = half](int64_t e, int g) {
-      return Columns<W, const T>(gathered + list.neighbor[e] * stride + (g - From) * 2 * half,
-                                 half);
+    const T* const gathered = gathered_tile(0, From).re;
+    const bool shared = !Backward && shares_x();
+    const auto neighbor = [gathered, &list, shared, stride = stride, half = half](int64_t e,
+                                                                                  int g) {
+      const int64_t node = list.neighbor[e];
+      const int64_t offset = shared ? node * 2 * half : node * stride + (g - From) * 2 * half;
+      return Columns<W, const T>(gathered + offset, half);
     };
     Vec<W>* kept = opaque(first_dots);
     do {
@@ -128,12 +158,12 @@ class Walk {
       Vec<W> dots[G];
 #pragma GCC unroll 2
       for (int g = From; g < To; ++g) {
-        neighbor(n + kAhead, g).prefetch(K);
+        if (!shared || g == 0) neighbor(n + kAhead, g).prefetch(K);
         const auto from = neighbor(n, g);
         Complex<W> dot;
         for (int k = 0; k < K; ++k) {
           const Complex<W> z = Backward ? from.held(k) : from[k];
-          if (Backward) dot = k ? dot + z.by_parts(rotated_x[g][k]) : z.by_parts(rotated_x[g][k]);
+          if (Backward) dot = k ? dot + z.by_parts(message[g][k]) : z.by_parts(message[g][k]);
           run[g][k] = run[g][k] + z * lane(w, g);
         }
         if (Backward) dots[g] = dot.re + dot.im;
@@ -150,14 +180,14 @@ class Walk {
 
   // Half of a trust graph's runs have one edge. Its gradient is rotated back first, so that x need
   // not be rotated too.
-  TRUSTGTN_INLINE void add_lone_edge(Tile* totals, RunWeights<G>& weights, int64_t row, int64_t n) {
+  TRUSTGTN_INLINE void add_lone_edge(Tile* totals, Weights& weights, int64_t row, int64_t n) {
     const int64_t r = edges.relation[n];
     const Numbers<G> w = weights[n];
     Vec<W> dots[G];
 #pragma GCC unroll 2
     for (int g = 0; g < G; ++g) {
       neighbor(n + kAhead, g).prefetch(K);
-      const auto from = neighbor(n, g), x = tile<const T>(a.x, row, g);
+      const auto from = neighbor(n, g), x = x_tile<const T>(a.x, row, g);
       const auto rotation = tile<const float>(a.rotation, r, g);
       float* const d_phase = phase_sums(weights, g);
       Complex<W> dot{};
@@ -172,10 +202,66 @@ class Walk {
     weights.add_gradient(n, sum_each<G>(dots));
   }
 
+  // Adds a run's sum, times its relation's vector, and in the backward that vector's gradient.
+  TRUSTGTN_INLINE void add_product(Tile& total, const Tile& run, int64_t r, int64_t row,
+                                   int g) const {
+    const auto vector = tile<const float>(a.relation_vector, r, g);
+    for (int k = 0; k < K; ++k) total[k] = total[k] + run[k].by_parts(vector[k]);
+    if constexpr (Backward) {
+      const auto x = x_tile<const T>(a.x, row, g);
+      const auto d_vector = tile<float>(sums.vector, r, g);
+      for (int k = 0; k < K; ++k) d_vector.add(k, run[k].by_parts(x[k]));
+    }
+  }
+
+  // With many relations nearly every run has one edge, which needs no sum of its own.
+  TRUSTGTN_INLINE void add_lone_product(Tile* totals, Weights& weights, int64_t row, int64_t n) {
+    const int64_t r = edges.relation[n];
+    const Numbers<G> w = weights[n];
+    Vec<W> dots[G];
+#pragma GCC unroll 2
+    for (int g = 0; g < G; ++g) {
+      neighbor(n + kAhead, g).prefetch(K);
+      const auto from = neighbor(n, g);
+      const auto vector = tile<const float>(a.relation_vector, r, g);
+      if constexpr (Backward) {
+        const auto x = x_tile<const T>(a.x, row, g);
+        const auto d_vector = tile<float>(sums.vector, r, g);
+        Complex<W> dot{};
+        for (int k = 0; k < K; ++k) {
+          const Complex<W> grad = from.held(k), own = x.held(k), z = grad.by_parts(vector[k]);
+          totals[g][k] = totals[g][k] + z * lane(w, g);
+          dot = dot + z.by_parts(own);
+          d_vector.add(k, (grad * lane(w, g)).by_parts(own));
+        }
+        dots[g] = dot.re + dot.im;
+      } else {
+        for (int k = 0; k < K; ++k)
+          totals[g][k] = totals[g][k] + from[k].by_parts(vector[k]) * lane(w, g);
+      }
+    }
+    if constexpr (Backward) weights.add_gradient(n, sum_each<G>(dots));
+  }
+
+  // The gradient of a shared x: these channels' sum joins that of the earlier ones.
+  TRUSTGTN_INLINE void put_sum(const Chunk& chunk, const Tile* totals) const {
+    const auto to = chunk.slot >= 0 ? x_tile<float>(a.slots, chunk.slot, 0)
+                                    : x_tile<float>(a.out, chunk.row, 0);
+    Tile sum;
+    for (int k = 0; k < K; ++k) {
+      sum[k] = G == 1 ? totals[0][k] : totals[0][k] + totals[G - 1][k];
+      if (c > 0) sum[k] = sum[k] + to[k];
+    }
+    to.set(sum);
+  }
+
   TRUSTGTN_INLINE void put(const Chunk& chunk, const Tile* totals, Numbers<G> d_row_score) const {
+    if (sums_channels()) put_sum(chunk, totals);
 #pragma GCC unroll 2
     for (int g = 0; g < G; ++g)
-      if (chunk.slot >= 0)
+      if (sums_channels())
+        continue;
+      else if (chunk.slot >= 0)
         tile<float>(a.slots, chunk.slot, g).set(totals[g]);
       else if (streams)
         tile<T>(a.out, chunk.row, g).stream(totals[g]);
@@ -187,16 +273,19 @@ class Walk {
     }
   }
 
-  TRUSTGTN_INLINE void rotate(Tile& to, Columns<W, const T> x, int64_t r, int g) const {
+  TRUSTGTN_INLINE void transform(Tile& to, Columns<W, const T> x, int64_t r, int g) const {
     if (a.rotation) {
       const auto rotation = tile<const float>(a.rotation, r, g);
       for (int k = 0; k < K; ++k) to[k] = x.held(k) * rotation.held(k);
+    } else if (has_vector()) {
+      const auto vector = tile<const float>(a.relation_vector, r, g);
+      for (int k = 0; k < K; ++k) to[k] = x[k].by_parts(vector[k]);
     } else {
       for (int k = 0; k < K; ++k) to[k] = x[k];
     }
   }
 
-  TRUSTGTN_INLINE float* phase_sums(const RunWeights<G>& weights, int g) const {
+  TRUSTGTN_INLINE float* phase_sums(const Weights& weights, int g) const {
     return opaque(sums.phase + (weights.item + g) * half + at);
   }
 
@@ -223,7 +312,7 @@ class Walk {
   Vec<W> first_dots[Backward && !kTogether ? kBlock : 1];  // of a run, until the second channel's
 };
 
-template <class T, bool Backward>
+template <class T, bool Backward, bool Extended>
 void walk_chunks(const SpmmArgs& a, const PartSums& sums, const Chunk* first, const Chunk* end) {
   for (EdgeList edges; first < end; first += edges.num_chunks) {
     edges.collect(a.side, first, end);
@@ -234,12 +323,15 @@ void walk_chunks(const SpmmArgs& a, const PartSums& sums, const Chunk* first, co
                   edges.span * a.channels * sizeof(float));
     for_each_tile<kGroup, 1>(a.channels, [&]<int, int G>(int64_t c) {
       if (a.gate_weight) edges.compute_gates<G, Backward>(a, c);
+      if (Extended && a.edge_factor) edges.read_factors<G, Backward>(a, c);
       for_each_tile<4>(a.width / 2, [&]<int W, int K>(int64_t at) {
-        if (W == kLanes && a.channels == G && a.width == 2 * K * W)
-          Walk<T, Backward, G, W, K, W == kLanes>(a, sums, edges, c, at).sum_chunks();
+        constexpr bool kCanBeWhole = W == kLanes && !Extended;
+        if (kCanBeWhole && a.channels == G && a.width == 2 * K * W)
+          Walk<T, Backward, Extended, G, W, K, kCanBeWhole>(a, sums, edges, c, at).sum_chunks();
         else
-          Walk<T, Backward, G, W, K, false>(a, sums, edges, c, at).sum_chunks();
+          Walk<T, Backward, Extended, G, W, K, false>(a, sums, edges, c, at).sum_chunks();
       });
+      if (Extended && Backward && a.edge_factor) edges.write_factor_gradients<G>(a, c);
     });
   }
   finish_streams();

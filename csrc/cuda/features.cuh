@@ -34,6 +34,16 @@ struct Features {
     return re[k] * other.im[k] - im[k] * other.re[k];
   }
 
+  // Number by number, with no regard to real and imaginary parts.
+  __device__ Features times(const Features& other) const {
+    Features out;
+    for (int k = 0; k < V; ++k) {
+      out.re[k] = re[k] * other.re[k];
+      out.im[k] = im[k] * other.im[k];
+    }
+    return out;
+  }
+
   template <bool Back = false>
   __device__ Features rotated(const Features& by) const {
     Features out;
@@ -88,6 +98,12 @@ struct Share {
         half(layout.half),
         stride(layout.channels * 2 * half),
         offset(channel * 2 * half + this->column) {}
+
+  // The same columns of an array [rows, 1, D].
+  __device__ Share of_one_channel(Layout layout) const {
+    layout.channels = 1;
+    return Share(layout, 0, inside ? column : half);
+  }
 
   template <class T>
   __device__ Packed<T, V> read(const T* rows, unsigned row) const {

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "cuda/launch.cuh"
+#include "cuda/softmax.cuh"
 #include "cuda/spmm.cuh"
 #include "cuda/sums.cuh"
 
@@ -15,30 +16,35 @@ namespace {
 constexpr int64_t kFullBlocks = 4224;  // a few waves on the largest cards
 
 // Vectors divide D / 2, which keeps them aligned. Each pair of vector and group is compiled for
-// every dtype and pass, so there are only six.
-Layout choose_layout(int64_t channels, int64_t width) {
+// every dtype and pass, so there are only six, and three of them for extended passes.
+Layout choose_layout(int64_t channels, int64_t width, bool extended) {
   if (channels * width >= 1 << 30)
     throw std::invalid_argument("the cuda backend needs C * D < 2^30");
-  const unsigned C = channels, half = width / 2;
-  const unsigned vector = half % 2 ? 1 : half % 4 || half <= 32 ? 2 : 4;
+  const unsigned C = channels, half = width / 2, fewest_lanes = extended ? 8 : 4;
+  const unsigned vector = half % 2 ? 1 : half % 4 || half <= 32 || extended ? 2 : 4;
   const unsigned group =
-      vector == 1 ? 16 : std::clamp(std::bit_ceil(half / vector), 4u, 8 * vector);
+      vector == 1 ? 16 : std::clamp(std::bit_ceil(half / vector), fewest_lanes, 8 * vector);
   const unsigned together = std::min(kWarp / group, C & -C);  // a power of 2 that divides C
   return {C, half, vector, group, together * group, C / together};
 }
 
-// Calls visit.operator()<T, V, G>() for the dtype and the layout.
+// Calls visit.operator()<T, V, G, Extended>() for the pass and its layout.
 template <class Visit>
-void dispatch(DType dtype, const Layout& layout, Visit visit) {
+void dispatch(const SpmmArgs& a, const Layout& layout, Visit visit) {
   const auto as = [&]<class T>(T) {
-    if (layout.vector == 1) return visit.template operator()<T, 1, 16>();
-    if (layout.group == 4) return visit.template operator()<T, 2, 4>();
-    if (layout.group == 8) return visit.template operator()<T, 2, 8>();
-    if (layout.vector == 2) return visit.template operator()<T, 2, 16>();
-    if (layout.group == 16) return visit.template operator()<T, 4, 16>();
-    return visit.template operator()<T, 4, 32>();
+    if (a.extended()) {
+      if (layout.vector == 1) return visit.template operator()<T, 1, 16, true>();
+      if (layout.group == 8) return visit.template operator()<T, 2, 8, true>();
+      return visit.template operator()<T, 2, 16, true>();
+    }
+    if (layout.vector == 1) return visit.template operator()<T, 1, 16, false>();
+    if (layout.group == 4) return visit.template operator()<T, 2, 4, false>();
+    if (layout.group == 8) return visit.template operator()<T, 2, 8, false>();
+    if (layout.vector == 2) return visit.template operator()<T, 2, 16, false>();
+    if (layout.group == 16) return visit.template operator()<T, 4, 16, false>();
+    return visit.template operator()<T, 4, 32, false>();
   };
-  switch (dtype) {
+  switch (a.dtype) {
     case DType::kFloat32:
       return as(float{});
     case DType::kBFloat16:
@@ -109,19 +115,20 @@ Join join_of_output(const SpmmArgs& a) {
 
 template <bool Backward>
 void spmm(const SpmmArgs& a, const GradientArgs& g, cudaStream_t stream) {
-  const Layout layout = choose_layout(a.channels, a.width);
+  const Layout layout = choose_layout(a.channels, a.width, a.extended());
   const int64_t blocks = count_parts(a.side.num_chunks, layout) * layout.slices;
   const int64_t bytes = a.parts ? table_bytes(a.relations, layout) : 0;
-  dispatch(a.dtype, layout, [&]<class T, int V, int G> {
-    enqueue(spmm_kernel<T, V, G, Backward>, {blocks, kThreads, bytes}, stream, a, g, layout);
+  dispatch(a, layout, [&]<class T, int V, int G, bool Extended> {
+    enqueue(spmm_kernel<T, V, G, Backward, Extended>, {blocks, kThreads, bytes}, stream, a, g,
+            layout);
   });
 }
 
 void relation_gradient(const SpmmArgs& a, const GradientArgs& g, cudaStream_t stream) {
-  const Layout layout = choose_layout(a.channels, a.width);
+  const Layout layout = choose_layout(a.channels, a.width, a.extended());
   const int64_t blocks = count_parts(g.by_relation.num_chunks, layout) * layout.slices;
-  dispatch(a.dtype, layout, [&]<class T, int V, int G> {
-    enqueue(relation_gradient_kernel<T, V, G>, {blocks, kThreads}, stream, a, g, layout);
+  dispatch(a, layout, [&]<class T, int V, int G, bool Extended> {
+    enqueue(relation_gradient_kernel<T, V, G, Extended>, {blocks, kThreads}, stream, a, g, layout);
   });
 }
 
@@ -145,8 +152,9 @@ __global__ void __launch_bounds__(kThreads) rotation_kernel(const RotationArgs a
 
 }  // namespace
 
-int64_t count_tables(int64_t chunks, int64_t relations, int64_t channels, int64_t width) {
-  const Layout layout = choose_layout(channels, width);
+int64_t count_tables(int64_t chunks, int64_t relations, int64_t channels, int64_t width,
+                     bool extended) {
+  const Layout layout = choose_layout(channels, width, extended);
   return table_bytes(relations, layout) <= kSharedBytes ? count_parts(chunks, layout) : 0;
 }
 
@@ -174,6 +182,7 @@ void backward(const BackwardArgs& args, cudaStream_t stream) {
   add_relation(g.d_relation_weight, C);
   add_relation(g.d_gate_weight, C);
   add_relation(g.d_phase, C * a.width / 2);
+  add_relation(g.d_relation_vector, C * a.width);
   add(first, join_of_output(a));
   add(first, join_of(a.side, C, g.d_source_score));
   const auto [out, slots] = g.d_target_score;
@@ -181,6 +190,14 @@ void backward(const BackwardArgs& args, cudaStream_t stream) {
   add(second, join_of(g.by_target, C, g.d_target_score));
   sum(first, stream);
   sum(second, stream);
+}
+
+void softmax(const SoftmaxArgs& a, cudaStream_t stream) {
+  for (const auto stage :
+       {SoftmaxStage::kChunks, SoftmaxStage::kHubs, SoftmaxStage::kChunksOfHubs}) {
+    const int64_t blocks = ceil_div(count_items(a, stage) * a.channels, kThreads);
+    enqueue(softmax_kernel, {blocks, kThreads}, stream, a, stage);
+  }
 }
 
 void rotation(const RotationArgs& a, cudaStream_t stream) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "common/chains.h"
+#include "common/softmax_args.h"
 #include "common/spmm.h"
 #include "common/timeline.h"
 #include "dense/args.h"
@@ -36,12 +37,14 @@ void sort_edges(const PlanArgs& args, cudaStream_t stream);
 void write_plan(const PlanArgs& args, cudaStream_t stream);
 
 // SpmmArgs::parts for the backward: how many tables of the relations' sums it writes, or 0 if a
-// table does not fit in shared memory.
-int64_t count_tables(int64_t chunks, int64_t relations, int64_t channels, int64_t width);
+// table does not fit in shared memory. With a relation_vector, `parts` must be 0.
+int64_t count_tables(int64_t chunks, int64_t relations, int64_t channels, int64_t width,
+                     bool extended);
 
-// Rows of features and `rotation` must start at a multiple of 16 bytes.
+// Rows of features, `rotation` and `relation_vector` must start at a multiple of 16 bytes.
 void forward(const SpmmArgs& args, cudaStream_t stream);
 void backward(const BackwardArgs& args, cudaStream_t stream);
+void softmax(const SoftmaxArgs& args, cudaStream_t stream);
 void rotation(const RotationArgs& args, cudaStream_t stream);
 void chains(const ChainArgs& args, cudaStream_t stream);
 void timeline(const TimelineArgs& args, cudaStream_t stream);

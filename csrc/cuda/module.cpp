@@ -48,6 +48,7 @@ const auto bind = [](auto launcher, auto read) {
 PYBIND11_MODULE(_trustgtn_cuda, m) {
   m.def("forward", bind(forward, spmm_args));
   m.def("backward", bind(backward, backward_args));
+  m.def("softmax", bind(softmax, softmax_args));
   m.def("rotation", bind(rotation, rotation_args));
   m.def("chains", bind(chains, chain_args));
   m.def("timeline", bind(timeline, timeline_args));
@@ -55,7 +56,7 @@ PYBIND11_MODULE(_trustgtn_cuda, m) {
   m.def("sort_edges", bind(sort_edges, plan_args));
   m.def("write_plan", bind(write_plan, write_plan_args));
   m.def("count_tables", count_tables, py::arg("chunks"), py::arg("relations"), py::arg("channels"),
-        py::arg("width"));
+        py::arg("width"), py::arg("extended"));
   m.def("probe", bind([](int, cudaStream_t) { probe(); }, [](const Fields&) { return 0; }));
   add_dense_kernels(m, dense_kernels(), bind);
 }

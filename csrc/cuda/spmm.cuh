@@ -9,6 +9,9 @@
 // <gradient, rotated x>, is the gradient of the edge's weight, from which all the others follow.
 // Each thread keeps its own sums for every relation in shared memory, so none needs an atomic.
 // Where R is too large for that, a second kernel walks the edges by relation.
+//
+// Only Extended kernels look for a relation_vector, an edge_factor and a shared x. The gradient of
+// the first always comes from the second kernel.
 #pragma once
 
 #include "cuda/features.cuh"
@@ -20,7 +23,17 @@ namespace trustgtn::gpu {
 // slope is the derivative of w by the score. All are 0 for a hidden edge.
 struct Weight {
   float w, base, gate, slope;
+
+  __device__ Weight operator*(float factor) const {
+    return {w * factor, base * factor, gate * factor, slope * factor};
+  }
 };
+
+// The edge_factor of an edge of the pass's side.
+__device__ inline float factor_of(const SpmmArgs& a, int edge, unsigned channel) {
+  const int64_t place = __ldg(a.side.order + edge);
+  return __ldg(a.edge_factor + (a.factor_channels == 1 ? place : place * a.channels + channel));
+}
 
 // An edge as seen from its row. One that is hidden, or past the chunk's end, has relation -1 and
 // leads to node 0, whose row is then always in the cache, and is never used.
@@ -115,23 +128,27 @@ __device__ void write_table(const SpmmArgs& a, const GradientArgs& g, const Layo
 }
 
 // Sums one tile of one chunk in one channel.
-template <class T, int V, int G, bool Backward>
+template <class T, int V, int G, bool Backward, bool Extended>
 __device__ void walk(const SpmmArgs& a, const GradientArgs& g, const Layout& layout,
                      const Chunk chunk, const Seat<G>& seat, const Share<V>& share, int tile) {
   constexpr int kAhead = sizeof(T) == 2 && G >= 8 ? 8 : 4;  // rows in flight
   const Side& side = a.side;
   const bool tabled = Backward && a.parts;
+  const bool has_vector = Extended && a.relation_vector, factored = Extended && a.edge_factor;
+  const Share<V> of_x = Extended && a.shared_x ? share.of_one_channel(layout) : share;
+  const Share<V>& of_gathered = Backward ? share : of_x;
 
-  Features<V> total{}, run{}, rotation{}, x{}, y{};  // y is x, rotated for the current run
-  if (Backward) y = x = share.read(static_cast<const T*>(a.x), max(chunk.row, 0)).widen();
-  int current = -1;  // the run's relation; without rotation the whole chunk is one run
+  Features<V> total{}, run{}, x{};
+  Features<V> transform{}, y{};  // the current run's rotation or vector, and what it makes of x
+  if (Backward) y = x = of_x.read(static_cast<const T*>(a.x), max(chunk.row, 0)).widen();
+  int current = -1;  // the run's relation; with no transform the whole chunk is one run
   float d_row_score = 0;
 
   const auto end_run = [&] {
     if (current < 0) return;
     if (tabled)
       for (int k = 0; k < V; ++k) Table<V>::of(current).phase[k][threadIdx.x] += y.cross(run, k);
-    total.add(1, run.template rotated<Backward>(rotation));
+    total.add(1, has_vector ? run.times(transform) : run.template rotated<Backward>(transform));
     run = {};
   };
 
@@ -145,11 +162,14 @@ __device__ void walk(const SpmmArgs& a, const GradientArgs& g, const Layout& lay
     const auto fetch = [&](int first) {
 #pragma unroll
       for (int k = 0; k < kAhead; ++k)
-        rows[k] =
-            share.read(static_cast<const T*>(a.gathered), from_lane<G>(link.neighbor, first + k));
+        rows[k] = of_gathered.read(static_cast<const T*>(a.gathered),
+                                   from_lane<G>(link.neighbor, first + k));
     };
     fetch(0);  // before weighing, so that the rows and the scores travel together
-    const Weight weight = link.weigh(a, chunk.row, seat.channel, layout.channels);
+    const Weight before_factor = link.weigh(a, chunk.row, seat.channel, layout.channels);
+    const Weight weight = factored && link.visible()
+                              ? before_factor * factor_of(a, edge, seat.channel)
+                              : before_factor;
 
     float d_w = 0;
     for (int first = 0;;) {
@@ -158,11 +178,11 @@ __device__ void walk(const SpmmArgs& a, const GradientArgs& g, const Layout& lay
       for (int k = 0; k < kAhead; ++k) {
         const int relation = from_lane<G>(link.relation, first + k);
         const float w = from_lane<G>(weight.w, first + k);
-        if (a.rotation && relation > current) {  // relations ascend within a row
+        if ((a.rotation || has_vector) && relation > current) {  // relations ascend within a row
           end_run();
           current = relation;
-          rotation = share.read(a.rotation, relation).widen();
-          if (Backward) y = x.rotated(rotation);
+          transform = share.read(has_vector ? a.relation_vector : a.rotation, relation).widen();
+          if (Backward) y = has_vector ? x.times(transform) : x.rotated(transform);
         }
         const Features<V> row = rows[k].widen();
         if (relation >= 0) run.add(w, row);
@@ -179,6 +199,11 @@ __device__ void walk(const SpmmArgs& a, const GradientArgs& g, const Layout& lay
       if (!more) break;
     }
 
+    if (Backward && factored && link.visible()) {
+      const int64_t place = __ldg(side.order + edge);
+      add_tile(a.d_edge_factor + place * layout.channels + seat.channel, d_w * before_factor.w,
+               tile);
+    }
     if (tabled && link.visible()) {
       Table<V>::of(link.relation).weight[threadIdx.x] += d_w * weight.base;
       Table<V>::of(link.relation).gate[threadIdx.x] += d_w * weight.gate;
@@ -203,7 +228,7 @@ __device__ void walk(const SpmmArgs& a, const GradientArgs& g, const Layout& lay
   }
 }
 
-template <class T, int V, int G, bool Backward>
+template <class T, int V, int G, bool Backward, bool Extended>
 __global__ void __launch_bounds__(kThreads)
     spmm_kernel(const SpmmArgs a, const GradientArgs g, const Layout layout) {
   const Seat<G> seat(layout);
@@ -213,23 +238,26 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll 1
     for (int r = 0; tabled && r < int(a.relations); ++r) Table<V>::of(r).clear(threadIdx.x);
     seat.for_each_chunk(a.side.chunks, a.side.num_chunks, [&](const Chunk chunk) {
-      walk<T, V, G, Backward>(a, g, layout, chunk, seat, share, tile);
+      walk<T, V, G, Backward, Extended>(a, g, layout, chunk, seat, share, tile);
     });
     if (tabled) write_table(a, g, layout, seat, share, tile);
   }
 }
 
 // The relations' gradients with no table: a chunk has one relation, so its sums fit in registers.
-template <class T, int V, int G>
+template <class T, int V, int G, bool Extended>
 __global__ void __launch_bounds__(kThreads)
     relation_gradient_kernel(const SpmmArgs a, const GradientArgs g, const Layout layout) {
   constexpr int kAhead = 2;  // edges in flight, of two rows each
   const Seat<G> seat(layout);
   for (unsigned tile = 0; tile < layout.half; tile += G * V) {
     const Share<V> share(layout, seat.channel, tile + seat.lane * V);
+    const Share<V> of_x = Extended && a.shared_x ? share.of_one_channel(layout) : share;
+    const bool has_vector = Extended && a.relation_vector;
     seat.for_each_chunk(g.by_relation.chunks, g.by_relation.num_chunks, [&](const Chunk chunk) {
-      const auto rotation =
-          a.rotation ? share.read(a.rotation, max(chunk.row, 0)).widen() : Features<V>{};
+      const float* const table = has_vector ? a.relation_vector : a.rotation;
+      const auto transform = table ? share.read(table, max(chunk.row, 0)).widen() : Features<V>{};
+      Features<V> d_vector{};
       RelationSums<V> sums{};
       for (int done = 0; __any_sync(kAllLanes, done < chunk.length); done += G) {
         Edge edge{};
@@ -238,7 +266,9 @@ __global__ void __launch_bounds__(kThreads)
           edge = g.by_relation.edges[chunk.first + done + seat.lane];
           link = Link::of(a.side, edge.place, edge.target, chunk.row);
         }
-        const Weight weight = link.weigh(a, edge.source, seat.channel, layout.channels);
+        Weight weight = link.weigh(a, edge.source, seat.channel, layout.channels);
+        if (Extended && a.edge_factor && link.visible())
+          weight = weight * factor_of(a, edge.place, seat.channel);
         const int source = link.visible() ? edge.source : 0;
 
 #pragma unroll 1
@@ -246,7 +276,7 @@ __global__ void __launch_bounds__(kThreads)
           Packed<T, V> xs[kAhead], grads[kAhead];
 #pragma unroll
           for (int k = 0; k < kAhead; ++k) {
-            xs[k] = share.read(static_cast<const T*>(a.x), from_lane<G>(source, first + k));
+            xs[k] = of_x.read(static_cast<const T*>(a.x), from_lane<G>(source, first + k));
             grads[k] = share.read(static_cast<const T*>(a.gathered),
                                   from_lane<G>(link.neighbor, first + k));
           }
@@ -257,15 +287,22 @@ __global__ void __launch_bounds__(kThreads)
             const float gate = from_lane<G>(weight.gate, first + k);
             if (from_lane<G>(link.relation, first + k) < 0 || !share.inside) continue;
             const Features<V> x = xs[k].widen(), grad = grads[k].widen();
-            const Features<V> y = a.rotation ? x.rotated(rotation) : x;
+            const Features<V> y = has_vector   ? x.times(transform)
+                                  : a.rotation ? x.rotated(transform)
+                                               : x;
             const float dot = y.dot(grad);
             sums.weight += dot * base;
             sums.gate += dot * gate;
             for (int i = 0; i < V; ++i) sums.phase[i] += w * y.cross(grad, i);
+            if (has_vector) d_vector.add(w, x.times(grad));
           }
         }
       }
       sums.write(a, g, chunk, seat, share, tile);
+      if (has_vector && chunk.slot >= 0)
+        share.write(g.d_relation_vector.slots, chunk.slot, d_vector);
+      else if (has_vector && chunk.row >= 0)
+        share.write(g.d_relation_vector.out, chunk.row, d_vector);
     });
   }
 }

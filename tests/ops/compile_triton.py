@@ -13,7 +13,8 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from tests.ops.samples import plan_with, sample, two_stars
+from tests.ops.samples import EXTENDED, plan_with, sample, two_stars
+from trustgtn_fast import edge_softmax
 from trustgtn_fast.ops import backends
 
 
@@ -33,6 +34,7 @@ def cases():
     yield "one edge", sample("cpu", (1, 1), edges=1, relations=1, width=64, hidden=True)
     yield "round sizes", sample("cpu", (64, 32), edges=64, relations=16, width=64, hidden=True)
     yield "larger", sample("cpu", (999, 99), edges=9999, relations=7, width=64, hidden=True)
+    yield "extended", sample("cpu", edge_index=hubs, width=64, hidden=True, **EXTENDED)
     bare = {"gate": False, "rotation": False, "weighted": False}
     yield "bare", sample("cpu", channels=1, width=2, dtype=torch.float16, **bare)
     yield "odd", sample("cpu", channels=3, width=1030, dtype=torch.bfloat16)
@@ -53,6 +55,9 @@ def compile_all(capability):
     for name, case in cases():
         known = len(compiled)
         case.run("triton")
+        if name != "odd":
+            logits = torch.zeros(case.graph.num_edges, 2, requires_grad=True)
+            edge_softmax(case.graph, logits, "triton").sum().backward()
         yield name, list(compiled.values())[known:]
 
 

@@ -11,6 +11,9 @@ from trustgtn_fast.ops import backends, plan
 TOLERANCE = {torch.float32: 1e-5, torch.bfloat16: 2e-2, torch.float16: 2e-2}
 
 fused = pytest.mark.parametrize("backend", backends.NAMES[1:], indirect=True)
+EXTENDED = {"vector": True, "factor": "each", "shared": True}
+# Arguments of `sample`, for a test that every operand must pass.
+forms = pytest.mark.parametrize("form", [{}, EXTENDED], ids=["plain", "extended"])
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -73,7 +76,11 @@ def sample(
     weighted=True,
     hidden=False,
     edge_index=None,
+    vector=False,
+    factor=None,
+    shared=False,
 ):
+    """`vector` takes the place of the rotation. `factor` is "each" or "all", for the channels."""
     generator = torch.Generator().manual_seed(0)
     sources, targets = nodes
     if edge_index is None:
@@ -94,15 +101,19 @@ def sample(
         edge_scale=(normal(edges) + 0.5).relu() if hidden else None,
     )
     tensors = {
-        "x": normal(sources, channels, width).to(dtype),
+        "x": normal(sources, 1 if shared else channels, width).to(dtype),
         "relation_weight": normal(relations, channels),
     }
     if gate:
         tensors["gate_weight"] = normal(relations, channels)
         tensors["source_score"] = normal(sources, channels)
         tensors["target_score"] = normal(targets, channels)
-    if rotation:
+    if vector:
+        tensors["relation_vector"] = normal(relations, channels, width)
+    elif rotation:
         tensors["phase"] = 2 * normal(relations, channels, width // 2)
+    if factor:
+        tensors["edge_factor"] = normal(edges, {"each": channels, "all": 1}[factor])
     return Sample(graph, tensors, normal(targets, channels, width).to(dtype))
 
 

@@ -32,11 +32,12 @@ def compiled(tmp_path_factory):
 
 @pytest.mark.parametrize("capability", CAPABILITIES)
 def test_every_triton_kernel_compiles(compiled, capability):
-    from trustgtn_fast.ops.backends.triton import kernels
+    from trustgtn_fast.ops.backends.triton import kernels, softmax_kernels
 
     cases = compiled[capability]
-    assert set(cases["everything"]) == {name for name in vars(kernels) if name.endswith("_kernel")}
-    assert cases["bare"] and cases["odd"]
+    names = vars(kernels) | vars(softmax_kernels)
+    assert set(cases["everything"]) == {name for name in names if name.endswith("_kernel")}
+    assert cases["bare"] and cases["odd"] and cases["extended"]
 
 
 @pytest.mark.parametrize("case", ["one edge", "round sizes", "larger"])

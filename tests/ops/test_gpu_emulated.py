@@ -8,19 +8,27 @@ import pytest
 import torch
 
 from tests.ops import test_dense, test_gpu_schedules, test_pitfalls, test_spmm, test_timeline
-from tests.ops.samples import plan_with, sample, two_stars
+from tests.ops.samples import forms, plan_with, sample, two_stars
 from tests.ops.test_pitfalls import (  # noqa: F401
     test_extreme_scores,
     test_inputs_are_never_written,
     test_isolated_nodes_and_unused_relations,
     test_nan_comes_out_as_nan_and_spreads_no_further,
 )
+from tests.ops.test_softmax import (  # noqa: F401
+    test_extreme_logits,
+    test_nan_stays_with_its_target_and_hidden_edges_get_0,
+    test_values_and_gradients,
+)
 from tests.ops.test_spmm import (  # noqa: F401
     test_16_bits,
+    test_a_hidden_edge_ignores_its_factor,
+    test_extended_shapes,
     test_hidden_edges_are_as_good_as_absent,
     test_odd_width_without_rotation,
     test_optional_parts,
     test_shapes,
+    test_vectors_factors_and_shared_x,
 )
 from trustgtn_fast import RelationGraph, relation_spmm
 from trustgtn_fast.ops import backends
@@ -41,13 +49,14 @@ def device():
     return torch.device("cpu")
 
 
-def test_the_shared_tests_that_name_their_backends(backend, device, monkeypatch):
-    test_pitfalls.test_strided_inputs(backend, device)
-    test_gpu_schedules.test_nan_in_a_relation_whose_edges_are_hidden(backend, device)
-    test_gpu_schedules.test_many_programs_and_a_deep_hub(backend, device, monkeypatch)
+@forms
+def test_the_shared_tests_that_name_their_backends(backend, device, form, monkeypatch):
+    test_pitfalls.test_strided_inputs(backend, device, form)
+    test_gpu_schedules.test_nan_in_a_relation_whose_edges_are_hidden(backend, device, form)
+    test_gpu_schedules.test_many_programs_and_a_deep_hub(backend, device, form, monkeypatch)
     test_gpu_schedules.test_the_kernels_build_the_same_plan(backend, device)
     for dtype in test_spmm.DTYPES:
-        test_spmm.test_rows_cut_into_chunks(backend, device, dtype, monkeypatch)
+        test_spmm.test_rows_cut_into_chunks(backend, device, dtype, form, monkeypatch)
 
 
 @pytest.mark.parametrize("relations", [5, 33], ids=["tables", "by relation"])
@@ -59,8 +68,9 @@ def test_every_layout_with_full_chunks(backend, device, width, relations, monkey
 
 
 @pytest.mark.parametrize("part", ["gate", "rotation"])
-def test_optional_parts_by_relation(backend, device, part):
-    sample(device, relations=33, **{part: False}).check(backend)
+@pytest.mark.parametrize("form", [{}, {"factor": "all", "shared": True}], ids=str)
+def test_optional_parts_by_relation(backend, device, part, form):
+    sample(device, relations=33, **{part: False}, **form).check(backend)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.ops import test_spmm
-from tests.ops.samples import interpreted, plan_with, sample, two_stars
+from tests.ops.samples import forms, interpreted, plan_with, sample, two_stars
 from trustgtn_fast.ops import backends, plan
 from trustgtn_fast.ops.backends import cuda_plan
 
@@ -13,11 +13,12 @@ gpu_backends = pytest.mark.parametrize("backend", ["triton", "cuda"], indirect=T
 
 
 @gpu_backends
-def test_many_programs_and_a_deep_hub(backend, device, monkeypatch):
+@forms
+def test_many_programs_and_a_deep_hub(backend, device, form, monkeypatch):
     if interpreted(backend):
         monkeypatch.setattr(backends.load(backend), "TILE_FACTOR", 1)
     plan_with(monkeypatch, chunks_of=2)
-    shape = {"relations": 2, "channels": 3, "width": 12}
+    shape = {"relations": 2, "channels": 3, "width": 12, **form}
     sample(device, (4, 4), edge_index=two_stars(60, 4), hidden=True, **shape).check(backend)
 
 
@@ -35,10 +36,11 @@ def test_only_a_gpu_plan_is_grouped_by_relation(monkeypatch):
 
 
 @gpu_backends
-def test_nan_in_a_relation_whose_edges_are_hidden(backend, device):
-    case = sample(device, edges=20)
+@forms
+def test_nan_in_a_relation_whose_edges_are_hidden(backend, device, form):
+    case = sample(device, edges=20, **form)
     case.graph = case.graph.reweighted(edge_scale=case.graph.edge_type != 0)
-    for name in "relation_weight", "gate_weight", "phase":
+    for name in "relation_weight", "gate_weight", "relation_vector" if form else "phase":
         case.tensors[name][0] = torch.nan
     case.check(backend)
 

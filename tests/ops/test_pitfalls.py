@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.ops.samples import (
     assert_close,
     assert_same_bits,
+    forms,
     fused,
     interpreted,
     needs_gpu,
@@ -27,22 +28,25 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's view o
 
 
 @pytest.mark.parametrize("nodes", [(0, 0), (0, 3), (3, 0), (3, 3)])
-def test_no_edges(backend, device, nodes):
-    found = sample(device, nodes, edges=0).run(backend)
+@forms
+def test_no_edges(backend, device, nodes, form):
+    found = sample(device, nodes, edges=0, **form).run(backend)
     assert found["out"].shape == (nodes[1], 2, 8)
     assert not any(value.any() for value in found.values())
 
 
-def test_isolated_nodes_and_unused_relations(backend, device, nan_in_empty):
-    case = sample(device, relations=40, edge_index=torch.tensor([[1, 1, 4], [2, 5, 2]]))
+@forms
+def test_isolated_nodes_and_unused_relations(backend, device, nan_in_empty, form):
+    case = sample(device, relations=40, edge_index=torch.tensor([[1, 1, 4], [2, 5, 2]]), **form)
     case.check(backend)
     assert not case.run(backend)["out"][[0, 1, 3, 4, 6, 7, 8]].any()
 
 
 @fused
-def test_one_node_with_a_million_edges(backend, device):
+@forms
+def test_one_node_with_a_million_edges(backend, device, form):
     edges = 300 if interpreted(backend) else 1_000_000
-    case = sample(device, (50, 50), width=2, edge_index=two_stars(edges, 50))
+    case = sample(device, (50, 50), width=2, edge_index=two_stars(edges, 50), **form)
     for side in case.graph.plan.by_target, case.graph.plan.by_source:
         assert side.chunks[:, 2].max() <= 256  # the unit of work that threads share
     case.check(backend)
@@ -89,6 +93,10 @@ def test_bad_graphs(change, message):
         ({"target_score": torch.ones(11, 2)}, "target_score has shape"),
         ({"source_score": None}, "source_score is missing"),
         ({"phase": torch.ones(3, 2, 8)}, "phase has shape"),
+        ({"relation_vector": torch.ones(3, 2, 8)}, "phase or relation_vector, not both"),
+        ({"relation_vector": torch.ones(3, 8), "phase": None}, "relation_vector has shape"),
+        ({"edge_factor": torch.ones(60)}, r"expected \[60, C or 1\]"),
+        ({"edge_factor": torch.ones(60, 3)}, r"expected \[60, 2\]"),
         ({"backend": "fastest"}, "backend is 'fastest'"),
     ],
 )
@@ -138,8 +146,9 @@ def test_too_many_edges_are_refused_at_once():
 
 
 @fused
-def test_strided_inputs(backend, device):
-    case = sample(device)
+@forms
+def test_strided_inputs(backend, device, form):
+    case = sample(device, **form)
     case.grad = torch.ones_like(case.grad)
     expected = case.run(backend)
     case.grad = torch.ones((), device=device).expand_as(case.grad)  # as from out.sum()
@@ -153,24 +162,27 @@ def test_strided_inputs(backend, device):
         assert_close(case.run(backend), expected, 1e-6)
 
 
-def test_inputs_are_never_written(backend, device):
-    case = sample(device, hidden=True)
+@forms
+def test_inputs_are_never_written(backend, device, form):
+    case = sample(device, hidden=True, **form)
     before = copy.deepcopy(case)
     case.run(backend)
     assert_same_bits(case.tensors | {"grad": case.grad}, before.tensors | {"grad": before.grad})
     assert all(map(torch.equal, case.graph.tensors(), before.graph.tensors()))
 
 
-def test_extreme_scores(backend, device):
-    case = sample(device)
+@forms
+def test_extreme_scores(backend, device, form):
+    case = sample(device, **form)
     case.tensors["source_score"][:3], case.tensors["source_score"][3:6] = 1e4, -1e4
     assert all(value.isfinite().all() for value in case.run(backend).values())
     case.check(backend)
 
 
 @pytest.mark.parametrize("name", ["x", "source_score", "target_score"])
-def test_nan_comes_out_as_nan_and_spreads_no_further(backend, device, name):
-    case = sample(device, edges=25, relations=9)
+@forms
+def test_nan_comes_out_as_nan_and_spreads_no_further(backend, device, name, form):
+    case = sample(device, edges=25, relations=9, **form)
     case.tensors[name][0, 0] = torch.nan
     found, expected = case.run(backend), case.expected()
     assert found["out"].isnan().any() and not found["out"].isnan().all()
@@ -178,29 +190,32 @@ def test_nan_comes_out_as_nan_and_spreads_no_further(backend, device, name):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-def test_autocast_with_a_gradient_scaler(backend, device, dtype):
-    case = sample(device)
-    expected = case.expected()["phase"]
-    phase = case.tensors["phase"].requires_grad_()
+@forms
+def test_autocast_with_a_gradient_scaler(backend, device, dtype, form):
+    case = sample(device, **form)
+    name = "relation_vector" if form else "phase"
+    expected, leaf = case.expected()[name], case.tensors[name].requires_grad_()
     scaler = torch.amp.GradScaler(device.type, init_scale=16)
     with torch.autocast(device.type, dtype):
         x = case.tensors["x"] @ torch.eye(8, device=device)
         out = relation_spmm(case.graph, **case.tensors | {"x": x}, backend=backend)
     assert out.dtype == dtype
     scaler.scale((out * case.grad).sum()).backward()
-    scaler.unscale_(torch.optim.SGD([phase]))
-    assert_close({"phase": phase.grad}, {"phase": expected}, 2e-2)
+    scaler.unscale_(torch.optim.SGD([leaf]))
+    assert_close({name: leaf.grad}, {name: expected}, 2e-2)
 
 
-def test_inference_mode(backend, device):
+@forms
+def test_inference_mode(backend, device, form):
     with torch.inference_mode():
-        case = sample(device)
+        case = sample(device, **form)
         out = relation_spmm(case.graph, **case.tensors, backend=backend)
-    assert_close({"out": out}, {"out": sample(device).expected()["out"]})
+    assert_close({"out": out}, {"out": sample(device, **form).expected()["out"]})
 
 
-def test_retain_graph_and_writing_to_the_output(backend, device):
-    case = sample(device)
+@forms
+def test_retain_graph_and_writing_to_the_output(backend, device, form):
+    case = sample(device, **form)
     x = case.tensors["x"].requires_grad_()
     loss = relation_spmm(case.graph, **case.tensors, backend=backend).relu_().sum()
     (first,) = torch.autograd.grad(loss, x, retain_graph=True)
@@ -208,21 +223,23 @@ def test_retain_graph_and_writing_to_the_output(backend, device):
 
 
 @fused
-def test_a_second_derivative_is_an_error(backend, device):
-    case = sample(device)
+@forms
+def test_a_second_derivative_is_an_error(backend, device, form):
+    case = sample(device, **form)
     x = case.tensors["x"].requires_grad_()
     out = relation_spmm(case.graph, **case.tensors, backend=backend)
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.grad(out.sum(), x, create_graph=True)
 
 
-def test_compile_without_a_graph_break(backend, device):
+@forms
+def test_compile_without_a_graph_break(backend, device, form):
     def hide_and_run(graph, **arguments):
         return relation_spmm(graph.reweighted(edge_scale=graph.edge_scale * 1), **arguments)
 
     torch.compiler.reset()
     compiled = torch.compile(hide_and_run, fullgraph=True, backend="aot_eager")
-    sample(device, hidden=True).check(backend, compiled)
+    sample(device, hidden=True, **form).check(backend, compiled)
 
 
 def test_a_new_graph_size_compiles_nothing_new():
@@ -235,8 +252,9 @@ def test_a_new_graph_size_compiles_nothing_new():
 
 @needs_gpu
 @pytest.mark.parametrize("backend", ["triton", "cuda"], indirect=True)
-def test_side_stream_and_capture_without_waiting(backend, device):
-    case = sample(device, hidden=True)
+@forms
+def test_side_stream_and_capture_without_waiting(backend, device, form):
+    case = sample(device, hidden=True, **form)
     stream = torch.cuda.Stream()
     torch.cuda.synchronize()  # the plan is built on the default stream
     with torch.cuda.stream(stream):
@@ -259,14 +277,16 @@ def test_a_gpu_that_is_not_the_current_one(backend):
 
 
 @fused
-def test_the_same_bits_twice(backend, device):
+@forms
+def test_the_same_bits_twice(backend, device, form):
     edges = 60 if interpreted(backend) else 200_000
-    case = sample(device, (300, 200), edges=edges, hidden=True)
+    case = sample(device, (300, 200), edges=edges, hidden=True, **form)
     assert_same_bits(case.run(backend), case.run(backend))
 
 
 @fused
-def test_nothing_of_size_edges_by_width_is_allocated(backend, device):
+@forms
+def test_nothing_of_size_edges_by_width_is_allocated(backend, device, form):
     class Largest(TorchDispatchMode):
         size = 0
 
@@ -278,8 +298,8 @@ def test_nothing_of_size_edges_by_width_is_allocated(backend, device):
             return result
 
     edges = 400 if interpreted(backend) else 100_000
-    case = sample(device, (40, 40), edges=edges, relations=1, width=64)
-    rotation = backends.load(backend).rotation(case.tensors["phase"])
+    case = sample(device, (40, 40), edges=edges, relations=1, width=64, **form)
+    rotation = None if form else backends.load(backend).rotation(case.tensors["phase"])
     operands = Operands(**case.tensors, rotation=rotation)
     with Largest() as largest:
         backends.load(backend).forward(case.graph.plan, operands, 40)

@@ -26,6 +26,7 @@ FAULTS = {
     "rotation": ("operator", lambda given: given["out"]),
     "forward": ("operator", lambda given: given["out"]),
     "backward": ("operator", lambda given: given["out"]),
+    "softmax": ("softmax", lambda given: given["out"]),
     "chains": ("pair_features", lambda given: given["out"]),
     "timeline": ("timeline", lambda given: torch.ones(1) if given["out"] is None else given["out"]),
     "linear": ("linear", lambda given: given["out"]),

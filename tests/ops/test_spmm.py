@@ -6,7 +6,16 @@ import pytest
 import torch
 from torch.library import opcheck
 
-from tests.ops.samples import assert_close, assert_same_bits, fused, plan_with, sample, two_stars
+from tests.ops.samples import (
+    EXTENDED,
+    assert_close,
+    assert_same_bits,
+    forms,
+    fused,
+    plan_with,
+    sample,
+    two_stars,
+)
 from trustgtn_fast import RelationGraph, relation_spmm
 from trustgtn_fast.ops import backends
 from trustgtn_fast.ops.operands import Operands
@@ -36,22 +45,54 @@ def test_optional_parts(backend, device, gate, rotation, weighted, hidden):
     sample(device, width=6, **parts).check(backend)
 
 
+@pytest.mark.parametrize("transform", [{}, {"rotation": False}, {"vector": True}], ids=str)
+@pytest.mark.parametrize(
+    ("factor", "shared"), [("each", False), ("all", True), (None, True), (None, False)]
+)
+def test_vectors_factors_and_shared_x(backend, device, transform, factor, shared):
+    parts = {"factor": factor, "shared": shared, **transform}
+    sample(device, channels=3, width=6, edges=30, gate=False, weighted=False, **parts).check(
+        backend
+    )
+    sample(device, channels=4, width=36, edges=30, hidden=True, **parts).check(backend)
+
+
+@pytest.mark.parametrize(("width", "channels", "relations"), SHAPES[::2])
+def test_extended_shapes(backend, device, width, channels, relations):
+    shape = {"width": width, "channels": channels, "relations": relations}
+    sample(device, edges=40, hidden=True, **shape, **EXTENDED).check(backend)
+
+
+def test_the_extended_operands_by_hand(backend, device):
+    edge_index, edge_type = torch.tensor([[1, 0], [0, 0]]), torch.tensor([1, 0])
+    graph = RelationGraph(edge_index.to(device), edge_type.to(device), (2, 1), 2)
+    x = torch.tensor([[[1.0, 2.0]], [[10.0, 20.0]]], device=device)
+    vector = torch.tensor([[[1.0, 1.0], [2.0, 3.0]], [[1.0, -1.0], [0.0, 1.0]]], device=device)
+    factor = torch.tensor([[1.0, 2.0], [3.0, 4.0]], device=device)
+    ones = torch.ones(2, 2, device=device)
+    out = relation_spmm(graph, x, ones, backend=backend, relation_vector=vector, edge_factor=factor)
+    assert out.tolist() == [[[10 + 3, -20 + 6], [0 + 8, 40 + 24]]]
+
+
+@forms
 @pytest.mark.parametrize("width", [1, 7])
-def test_odd_width_without_rotation(backend, device, width):
-    sample(device, width=width, rotation=False).check(backend)
+def test_odd_width_without_rotation(backend, device, width, form):
+    sample(device, width=width, rotation=False, **form).check(backend)
 
 
 @pytest.mark.parametrize("dtype", DTYPES[1:], ids=str)
 @pytest.mark.parametrize("width", [6, 64, 100])
-def test_16_bits(backend, device, dtype, width):
-    sample(device, width=width, dtype=dtype, hidden=True).check(backend)
+@forms
+def test_16_bits(backend, device, dtype, width, form):
+    sample(device, width=width, dtype=dtype, hidden=True, **form).check(backend)
 
 
 @fused
 @pytest.mark.parametrize("dtype", DTYPES[:2], ids=str)
-def test_rows_cut_into_chunks(backend, device, dtype, monkeypatch):
+@forms
+def test_rows_cut_into_chunks(backend, device, dtype, form, monkeypatch):
     plan_with(monkeypatch, chunks_of=4, gpu=backend != "cpu")
-    case = sample(device, edge_index=two_stars(30, 9), dtype=dtype, hidden=True)
+    case = sample(device, edge_index=two_stars(30, 9), dtype=dtype, hidden=True, **form)
     assert len(case.graph.plan.by_target.hubs) and len(case.graph.plan.by_source.hubs)
     case.check(backend)
 
@@ -62,6 +103,15 @@ def test_rows_cut_into_chunks(backend, device, dtype, monkeypatch):
 def test_instruction_sets(instruction_set, dtype, width, extras):
     parts = dict.fromkeys(["gate", "rotation", "weighted", "hidden"], extras)
     sample("cpu", (3000, 30), edges=20_000, width=width, dtype=dtype, **parts).check("cpu")
+
+
+@pytest.mark.parametrize("width", [30, 254])
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("relations", [3, 500], ids=["long runs", "lone edges"])
+def test_instruction_sets_with_extended_operands(instruction_set, width, shared, relations):
+    shape = {"channels": 3, "width": width, "relations": relations}
+    parts = EXTENDED | {"shared": shared, "hidden": True}
+    sample("cpu", (90, 90), edge_index=two_stars(600, 90), **shape, **parts).check("cpu")
 
 
 @pytest.mark.parametrize("channels", [1, 2])
@@ -91,11 +141,12 @@ def test_results_that_outgrow_the_caches(dtype, width):
 
 
 @pytest.mark.parametrize("threads", [1, 3, 70])
-def test_any_number_of_threads_on_hubs_of_several_tiles(threads, request):
+@forms
+def test_any_number_of_threads_on_hubs_of_several_tiles(threads, form, request):
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(threads)
     edge_index = two_stars(5000, 9)
-    case = sample("cpu", edge_index=edge_index, channels=3, width=94, hidden=True)
+    case = sample("cpu", edge_index=edge_index, channels=3, width=94, hidden=True, **form)
     case.check("cpu")
     assert_same_bits(case.run("cpu"), case.run("cpu"))
 
@@ -144,21 +195,34 @@ def test_hidden_edges_are_as_good_as_absent(backend, device):
     torch.testing.assert_close(found, case.run(backend))
 
 
-def test_reference_passes_gradcheck():
-    case = sample("cpu", (5, 4), edges=12, width=4, hidden=True)
+def test_a_hidden_edge_ignores_its_factor(backend, device):
+    case = sample(device, hidden=True, factor="each")
+    hidden, expected = case.graph.edge_scale == 0, case.run(backend)
+    case.tensors["edge_factor"][hidden] = torch.nan
+    assert_same_bits(case.run(backend), expected)
+    assert hidden.any() and not expected["edge_factor"][hidden].any()
+
+
+@forms
+def test_reference_passes_gradcheck(form):
+    case = sample("cpu", (5, 4), edges=12, width=4, hidden=True, **form)
+
+    def call(*tensors):
+        return relation_spmm(case.graph, **dict(zip(case.tensors, tensors, strict=True)))
+
     tensors = [t.double().requires_grad_() for t in case.tensors.values()]
-    assert torch.autograd.gradcheck(lambda *t: relation_spmm(case.graph, *t), tensors)
-    assert torch.autograd.gradgradcheck(lambda *t: relation_spmm(case.graph, *t), tensors)
+    assert torch.autograd.gradcheck(call, tensors)
+    assert torch.autograd.gradgradcheck(call, tensors)
 
 
 @fused
-@pytest.mark.parametrize("extras", [False, True])
-def test_opcheck(backend, device, extras):
-    case = sample(device, (4, 3), edges=8, gate=extras, rotation=extras, hidden=extras)
+@pytest.mark.parametrize(("extras", "form"), [(False, {}), (True, {}), (True, EXTENDED)])
+def test_opcheck(backend, device, extras, form):
+    case = sample(device, (4, 3), edges=8, gate=extras, rotation=extras, hidden=extras, **form)
     plan, operators = case.graph.plan.tensors(), torch.ops.trustgtn_fast
     shared = {"plan": plan, "has_weight": True, "has_scale": extras, "backend": backend}
     operands = Operands(**case.tensors)
-    if extras:
+    if operands.phase is not None:
         operands = operands._replace(rotation=backends.load(backend).rotation(operands.phase))
     opcheck(operators.relation_spmm_backward, (*shared.values(), case.grad, *operands))
     leaves = Operands(**{name: t.requires_grad_() for name, t in case.tensors.items()})

@@ -46,7 +46,14 @@ def _forward(plan: Plan, backend: str, targets: int, operands: Operands) -> tupl
 
 def _backward(plan: Plan, backend: str, grad: Tensor, operands: Operands) -> Operands:
     fused = backends.load(backends.choose(backend, grad.device))
-    return fused.backward(plan, _each(Tensor.contiguous, operands), grad.contiguous())
+    gradients = fused.backward(plan, _each(Tensor.contiguous, operands), grad.contiguous())
+    # Where all channels share an operand, a backend may leave a gradient for each of them.
+    x, factor = operands.x, operands.edge_factor
+    if operands.shares_x:
+        gradients = gradients._replace(x=gradients.x.sum_to_size(x.shape).to(x.dtype))
+    if factor is not None and gradients.edge_factor is not None:
+        gradients = gradients._replace(edge_factor=gradients.edge_factor.sum_to_size(factor.shape))
+    return gradients
 
 
 class RelationSpmmFunction(torch.autograd.Function):
@@ -83,7 +90,7 @@ def _fake_forward(
     operands = Operands(*fields)
     x, weight = operands.x, operands.relation_weight
     table = (0,) if operands.phase is None else (*weight.shape, x.shape[2])
-    return x.new_empty(targets, weight.shape[1], x.shape[2]), weight.new_empty(table)
+    return x.new_empty(targets, *operands.row_shape), weight.new_empty(table)
 
 
 def _run_backward(

@@ -167,6 +167,11 @@ class RelationGraph:
         )
 
 
+def check_graph(graph: RelationGraph) -> None:
+    if not isinstance(graph, RelationGraph):
+        raise TypeError(f"graph must be a RelationGraph, not {type(graph).__name__}")
+
+
 def check_edges(edge_index: Tensor, edge_type: Tensor) -> None:
     check_tensor("edge_index", edge_index, (2, "E"), INDEX_DTYPES)
     edges = _size("the number of edges", edge_index.shape[1])

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from trustgtn_fast.ops import backends
 from trustgtn_fast.ops.torch_internals import in_dispatch_mode, in_function_transform
 
 # `torch.library.custom_op` costs more per call than the kernels take on a small graph.
@@ -25,6 +26,20 @@ def is_traced(x: torch.Tensor) -> bool:
         return True
     plain = type(x) in (torch.Tensor, torch.nn.Parameter)
     return not plain or in_dispatch_mode() or in_function_transform()
+
+
+def runs_reference(backend: str, x: torch.Tensor) -> bool:
+    """Whether an operator's definition runs on x. `torch.func` cannot transform the kernels."""
+    if backends.is_reference(backend, x.device, x.dtype):
+        return True
+    if not in_function_transform():
+        return False
+    if backend != "auto":
+        raise RuntimeError(
+            f"the {backend} backend cannot run under torch.func (grad, vmap, jvp); "
+            'use backend="reference", as "auto" does there'
+        )
+    return True
 
 
 def refuse_second_derivative(name: str) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from trustgtn_fast.ops.checks import check_range
+from trustgtn_fast.ops.operands import TargetRows
 
 
 class Side(NamedTuple):
@@ -119,7 +120,7 @@ def empty(
     return Plan(by_target, by_source, position=new_list(edges), by_relation=by_relation)
 
 
-def num_slots(side: Side | ByRelation, rows: int) -> int:
+def num_slots(side: Side | ByRelation | TargetRows, rows: int) -> int:
     """Every row that is no hub has exactly one chunk, even if it has no edges."""
     return side.chunks.shape[0] - rows + side.hubs.shape[0]
 

@@ -16,6 +16,7 @@ from trustgtn_fast.ops import dense, plan
 from trustgtn_fast.ops.backends import cuda_plan
 from trustgtn_fast.ops.chains import ChainIndex
 from trustgtn_fast.ops.graph import RelationGraph
+from trustgtn_fast.ops.softmax import edge_softmax
 from trustgtn_fast.ops.spmm import relation_spmm
 from trustgtn_fast.ops.timeline import TimedEdges, Timeline
 from trustgtn_fast.ops.timeline.definition import Definition
@@ -65,13 +66,29 @@ def operator(device: torch.device) -> None:
         )
 
 
+def extended_operator(device: torch.device) -> None:
+    shapes = {"x": (NODES, 1, 64), "relation_weight": (3, 2), "edge_factor": (EDGES, 2)}
+    _compare(_spmm, device, torch.float32, **shapes)
+    _compare(_spmm, device, torch.float32, **shapes, relation_vector=(3, 2, 64))
+
+
+def softmax(device: torch.device) -> None:
+    def attention(backend: str, logits: Tensor) -> Tensor:
+        return edge_softmax(_graph(logits.device, relations=3), logits, backend)
+
+    _compare(attention, device, logits=(EDGES, 2))
+
+
 def _spmm(backend: str, x: Tensor, **operands: Tensor) -> Tensor:
-    relations = len(operands["relation_weight"])
-    edge_index, edge_type = (tensor.to(x.device) for tensor in _edges(relations))
+    graph = _graph(x.device, relations=len(operands["relation_weight"]))
+    return relation_spmm(graph, _autocast(x), **operands, backend=backend)
+
+
+def _graph(device: torch.device, relations: int) -> RelationGraph:
+    edge_index, edge_type = (tensor.to(device) for tensor in _edges(relations))
     weight = 1 + edge_index[0] % 2
     scale = (edge_index[0] + edge_type) % 3  # which hides some edges
-    graph = RelationGraph(edge_index, edge_type, NODES, relations, weight, scale)
-    return relation_spmm(graph, _autocast(x), **operands, backend=backend)
+    return RelationGraph(edge_index, edge_type, NODES, relations, weight, scale)
 
 
 def pair_features(device: torch.device) -> None:
@@ -191,6 +208,8 @@ def adam(device: torch.device) -> None:
 CHECKS = [
     planner,
     operator,
+    extended_operator,
+    softmax,
     pair_features,
     timeline,
     linear,

@@ -3,10 +3,11 @@
 import torch.nn.functional as F
 from torch import Tensor
 
-from trustgtn_fast.ops import backends, reference
+from trustgtn_fast.ops import reference
 from trustgtn_fast.ops.checks import FLOAT_DTYPES, check_tensor
 from trustgtn_fast.ops.fused_spmm import fused_spmm
-from trustgtn_fast.ops.graph import RelationGraph
+from trustgtn_fast.ops.graph import RelationGraph, check_graph
+from trustgtn_fast.ops.library import runs_reference
 from trustgtn_fast.ops.operands import Operands
 
 
@@ -19,22 +20,28 @@ def relation_spmm(
     target_score: Tensor | None = None,
     phase: Tensor | None = None,
     backend: str = "auto",
+    *,
+    relation_vector: Tensor | None = None,
+    edge_factor: Tensor | None = None,
 ) -> Tensor:
-    """One hop of per-channel, gated, rotated message passing over several relations.
+    """One hop of per-channel, gated message passing over several relations.
 
     For an edge e from j to i of relation r, and a channel c::
 
         gate[e, c] = exp(-elu(source_score[j, c] + target_score[i, c]))
-        w[e, c]    = edge_scale[e] * (relation_weight[r, c] * edge_weight[e]
-                                      + gate_weight[r, c] * gate[e, c])
-        out[i, c]  = sum over e into i of w[e, c] * rotate(x[j, c], phase[r, c])
+        w[e, c]    = edge_factor[e, c] * edge_scale[e]
+                     * (relation_weight[r, c] * edge_weight[e] + gate_weight[r, c] * gate[e, c])
+        out[i, c]  = sum over e into i of w[e, c] * message
+
+    The message is x[j, c]: as it is, rotated by phase[r, c], or times relation_vector[r, c].
 
     Every tensor argument has a gradient. The fused backends store nothing of size E x D, and
     give the same bits for the same inputs.
 
     Args:
         graph: the edges, with their `edge_weight` and `edge_scale`.
-        x: [sources, C, D] float32, bfloat16 or float16; float64 on the reference.
+        x: [sources, C, D], or [sources, 1, D] to be shared by all channels. float32, bfloat16 or
+            float16; float64 on the reference.
         relation_weight: [R, C].
         gate_weight: [R, C]. Give it with both scores, or leave all three out for no gate.
         source_score: [sources, C].
@@ -42,6 +49,9 @@ def relation_spmm(
         phase: [R, C, D / 2] in radians, or None for no rotation. The first half of D is the
             real part and the second half the imaginary part.
         backend: "auto", "cpu", "triton", "cuda" or "reference".
+        relation_vector: [R, C, D], in place of `phase`: DistMult's product.
+        edge_factor: [E, C], or [E, 1] for all channels, in the order of the `edge_index` that the
+            graph was given: attention, a learnable weight or a mask.
 
     Returns:
         [targets, C, D] of x's dtype. Weights, gates and sums are float32 on the way.
@@ -59,27 +69,32 @@ def relation_spmm(
         source_score=source_score,
         target_score=target_score,
         phase=phase,
+        relation_vector=relation_vector,
+        edge_factor=edge_factor,
     )
     _check(graph, operands)
-    if backends.is_reference(backend, x.device, x.dtype) or x.numel() == 0 or graph.num_edges == 0:
+    is_empty = x.numel() == 0 or relation_weight.numel() == 0 or graph.num_edges == 0
+    if runs_reference(backend, x) or is_empty:
         return reference.relation_spmm(graph, operands)
     if x.shape[2] % 2 == 0:
         return fused_spmm(graph, operands, backend)
     padded = operands._replace(x=F.pad(x, (0, 1)))  # the kernels take D as two halves
+    if relation_vector is not None:
+        padded = padded._replace(relation_vector=F.pad(relation_vector, (0, 1)))
     return fused_spmm(graph, padded, backend)[..., :-1].contiguous()
 
 
 def _check(graph: RelationGraph, operands: Operands) -> None:
-    if not isinstance(graph, RelationGraph):
-        raise TypeError(f"graph must be a RelationGraph, not {type(graph).__name__}")
+    check_graph(graph)
     device, relations = graph.device, graph.num_relations
 
     def check(name: str, *shape: int | str) -> None:
         check_tensor(name, getattr(operands, name), shape, FLOAT_DTYPES, device)
 
     check("x", graph.num_sources, "C", "D")
-    _, channels, width = operands.x.shape
-    check("relation_weight", relations, channels)
+    _, x_channels, width = operands.x.shape
+    check("relation_weight", relations, "C" if x_channels == 1 else x_channels)
+    channels = operands.relation_weight.shape[1]
     gate_rows = {
         "gate_weight": relations,
         "source_score": graph.num_sources,
@@ -94,3 +109,11 @@ def _check(graph: RelationGraph, operands: Operands) -> None:
         if width % 2:
             raise ValueError(f"x has D = {width}; rotating by phase needs an even D")
         check("phase", relations, channels, width // 2)
+    if operands.relation_vector is not None:
+        if operands.phase is not None:
+            raise ValueError("give phase or relation_vector, not both: a message has one transform")
+        check("relation_vector", relations, channels, width)
+    if operands.edge_factor is not None:
+        check("edge_factor", graph.num_edges, "C or 1")
+        if operands.edge_factor.shape[1] != 1:
+            check("edge_factor", graph.num_edges, channels)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, cast
 import torch
 from torch import Tensor
 
-from trustgtn_fast.ops.operands import Operands
+from trustgtn_fast.ops.operands import Operands, TargetRows
 from trustgtn_fast.ops.plan import Plan
 
 NAMES = ("reference", "cpu", "triton", "cuda")
@@ -36,6 +36,9 @@ class Backend(Protocol):
 
     def backward(self, plan: Plan, operands: Operands, grad: Tensor) -> Operands:
         """Each operand's gradient, and None for `rotation`. No two share memory."""
+
+    def softmax(self, rows: TargetRows, values: Tensor, grad: Tensor | None) -> Tensor:
+        """`edge_softmax` in float32 or, given its result and `grad`, its backward."""
 
     def status(self) -> str:
         """What it runs on here. Raises RuntimeError, with the reason, if it cannot run."""

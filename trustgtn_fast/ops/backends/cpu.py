@@ -7,7 +7,7 @@ import torch  # before the extension, so that both use torch's OpenMP runtime
 from torch import Tensor
 
 from trustgtn_fast.ops.backends import native
-from trustgtn_fast.ops.operands import Operands
+from trustgtn_fast.ops.operands import Operands, TargetRows
 from trustgtn_fast.ops.plan import Plan
 
 import _trustgtn_cpu  # isort: skip
@@ -41,6 +41,8 @@ def _parts(plan: Plan, operands: Operands) -> int:
     """
     x = operands.x
     edges, table = plan.position.shape[0], operands.relation_weight.numel() * x.shape[2]
+    if operands.relation_vector is not None:
+        table *= 2  # a vector has twice the numbers of a phase
     threads = torch.get_num_threads()
     return threads * max(1, edges // (threads * max(4096, table)))
 
@@ -57,3 +59,7 @@ def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
 def backward(plan: Plan, operands: Operands, grad: Tensor) -> Operands:
     launch = native.require_launch("cpu", grad)
     return native.backward(launch, plan, operands, grad, parts=_parts(plan, operands))
+
+
+def softmax(rows: TargetRows, values: Tensor, grad: Tensor | None) -> Tensor:
+    return native.softmax(native.require_launch("cpu", values), rows, values, grad)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from trustgtn_fast.ops.backends import native
-from trustgtn_fast.ops.operands import Operands
+from trustgtn_fast.ops.operands import Operands, TargetRows
 from trustgtn_fast.ops.plan import Plan
 from trustgtn_fast.ops.torch_internals import current_stream
 
@@ -52,6 +52,13 @@ def backward(plan: Plan, operands: Operands, grad: Tensor) -> Operands:
         relations=operands.relation_weight.shape[0],
         channels=channels,
         width=width,
+        extended=operands.shares_x or operands.edge_factor is not None,
     )
+    if operands.relation_vector is not None:
+        tables = 0  # only the walk by relation sums its gradient
     launch = native.require_launch("cuda", grad)
     return native.backward(launch, plan, operands, grad, parts=tables)
+
+
+def softmax(rows: TargetRows, values: Tensor, grad: Tensor | None) -> Tensor:
+    return native.softmax(native.require_launch("cuda", values), rows, values, grad)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from trustgtn_fast.ops.backends import Launch, load_native
 from trustgtn_fast.ops.backends.sums import new_sums, result
-from trustgtn_fast.ops.operands import Operands
-from trustgtn_fast.ops.plan import Plan, Side, num_slots
+from trustgtn_fast.ops.operands import Operands, TargetRows
+from trustgtn_fast.ops.plan import Plan, num_slots
 from trustgtn_fast.ops.recycling import new_rows
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16)  # in the order of C++'s DType
@@ -41,66 +41,75 @@ def rotation(launch: Launch, phase: Tensor) -> Tensor:
     return out
 
 
-def _pass(
-    launch: Launch, kernel: str, side: Side, rows: int, operands: Operands, **arguments: Any
-) -> Tensor:
-    x, weight = operands.x, operands.relation_weight
-    _, channels, width = x.shape
-    out = new_rows(x, rows, channels, width)
-    launch(
-        kernel,
-        side=side,
-        dtype=DTYPES.index(x.dtype),
-        relations=weight.shape[0],
-        channels=channels,
-        width=width,
-        relation_weight=weight,
-        gate_weight=operands.gate_weight,
-        rotation=operands.rotation,
-        out=out,
-        slots=weight.new_empty(num_slots(side, rows), channels, width),
-        **arguments,
-    )
-    return out
+def _settings(operands: Operands) -> dict[str, Any]:
+    """The keywords that the forward and the backward share."""
+    channels, width = operands.row_shape
+    factor = operands.edge_factor
+    return {
+        "dtype": DTYPES.index(operands.x.dtype),
+        "relations": operands.relation_weight.shape[0],
+        "channels": channels,
+        "width": width,
+        "relation_weight": operands.relation_weight,
+        "gate_weight": operands.gate_weight,
+        "rotation": operands.rotation,
+        "relation_vector": buffer(operands.relation_vector),
+        "edge_factor": factor,
+        "factor_channels": 0 if factor is None else factor.shape[1],
+        "shared_x": operands.shares_x,
+    }
 
 
 def forward(launch: Launch, plan: Plan, operands: Operands, targets: int, parts: int) -> Tensor:
-    return _pass(
-        launch,
+    shape = operands.row_shape
+    out = new_rows(operands.x, targets, *shape)
+    launch(
         "forward",
-        plan.by_target,
-        targets,
-        operands,
+        **_settings(operands),
+        side=plan.by_target,
         gathered=buffer(operands.x),
         row_score=operands.target_score,
         neighbor_score=operands.source_score,
+        out=out,
+        slots=operands.relation_weight.new_empty(num_slots(plan.by_target, targets), *shape),
         parts=parts,
     )
+    return out
 
 
 def backward(launch: Launch, plan: Plan, operands: Operands, grad: Tensor, parts: int) -> Operands:
     """With no `parts`, the relations' gradients are summed by a walk over `plan.by_relation`."""
     by_target, by_source, by_relation = plan.by_target, plan.by_source, plan.by_relation
     weight, targets = operands.relation_weight, grad.shape[0]
-    relations, (sources, channels, width) = weight.shape[0], operands.x.shape
+    relations, sources, (channels, width) = weight.shape[0], operands.x.shape[0], operands.row_shape
 
     slots = parts * relations if parts or not by_relation else num_slots(by_relation, relations)
     new_relation_sums = partial(new_sums, weight, relations, slots)
     d_weight = new_relation_sums(channels)
     d_phase = None if operands.rotation is None else new_relation_sums(channels, width // 2)
+    d_vector = None if operands.relation_vector is None else new_relation_sums(channels, width)
     d_gate_weight = d_source = d_target = d_score = None
     if operands.gate_weight is not None:
         d_gate_weight = new_relation_sums(channels)
         d_source = new_sums(weight, sources, num_slots(by_source, sources), channels)
         d_target = new_sums(weight, targets, num_slots(by_target, targets), channels)
         d_score = new_rows(weight, plan.position.shape[0], channels)
+    d_factor = None
+    if operands.edge_factor is not None:
+        d_factor = new_rows(weight, plan.position.shape[0], channels)
+        if by_source.scale is not None:
+            d_factor.zero_()  # the kernels pass over hidden edges
+    if operands.shares_x and launch.backend == "cpu":  # whose kernel adds up the channels
+        d_x = new_rows(weight, sources, 1, width)
+    else:
+        d_x = new_rows(operands.x, sources, channels, width)
 
-    d_x = _pass(
-        launch,
+    launch(
         "backward",
-        by_source,
-        sources,
-        operands,
+        **_settings(operands),
+        side=by_source,
+        out=d_x,
+        slots=weight.new_empty(num_slots(by_source, sources), *d_x.shape[1:]),
         gathered=buffer(grad),
         row_score=operands.source_score,
         neighbor_score=operands.target_score,
@@ -115,6 +124,8 @@ def backward(launch: Launch, plan: Plan, operands: Operands, grad: Tensor, parts
         d_relation_weight=d_weight,
         d_gate_weight=d_gate_weight,
         d_phase=d_phase,
+        d_relation_vector=d_vector,
+        d_edge_factor=d_factor,
     )
     return Operands(
         x=d_x,
@@ -123,4 +134,14 @@ def backward(launch: Launch, plan: Plan, operands: Operands, grad: Tensor, parts
         source_score=result(d_source),
         target_score=result(d_target),
         phase=result(d_phase),
+        relation_vector=result(d_vector),
+        edge_factor=d_factor,
     )
+
+
+def softmax(launch: Launch, rows: TargetRows, values: Tensor, grad: Tensor | None) -> Tensor:
+    edges, channels = values.shape
+    out = new_rows(values, edges, channels)
+    slots = values.new_empty(num_slots(rows, rows.targets), 2, channels)
+    launch("softmax", rows=rows, channels=channels, values=values, grad=grad, out=out, slots=slots)
+    return out

@@ -1,4 +1,4 @@
-"""The `triton` backend: buffers, launch settings and launches. The kernels are in kernels.py."""
+"""The `triton` backend: buffers, launch settings and launches. The kernels lie beside it."""
 
 from functools import partial
 from typing import Any
@@ -8,8 +8,8 @@ import triton
 from torch import Tensor
 
 from trustgtn_fast.ops.backends.sums import Sums, new_sums, result
-from trustgtn_fast.ops.backends.triton import kernels
-from trustgtn_fast.ops.operands import Operands
+from trustgtn_fast.ops.backends.triton import kernels, softmax_kernels
+from trustgtn_fast.ops.operands import Operands, TargetRows
 from trustgtn_fast.ops.plan import ByRelation, Plan, Side, group_by_relation, num_slots
 
 INTERPRETED = not isinstance(kernels.spmm_kernel, triton.JITFunction)
@@ -50,18 +50,38 @@ def backward(plan: Plan, operands: Operands, grad: Tensor) -> Operands:
     with _on_device_of(x):
         if operands.gate_weight is not None:
             d_score = operands.gate_weight.new_empty(plan.position.shape[0], channels)
-        d_weight, d_gate_weight, d_phase = _relation_gradient(plan, operands, grad, d_score)
+        gradients = _relation_gradient(plan, operands, grad, d_score)
         d_x, d_source = _spmm(plan.by_source, x.shape[0], transposed, d_score, backward=True)
         if d_score is not None:
             d_target = _row_sum(plan.by_target, targets, d_score, plan.position)
-    return Operands(
-        x=d_x,
-        relation_weight=d_weight,
-        gate_weight=d_gate_weight,
-        source_score=d_source,
-        target_score=d_target,
-        phase=d_phase,
+    return gradients._replace(x=d_x, source_score=d_source, target_score=d_target)
+
+
+def softmax(rows: TargetRows, values: Tensor, grad: Tensor | None) -> Tensor:
+    channels, hubs = values.shape[1], rows.hubs.shape[0]
+    out = torch.empty_like(values)
+    slots = values.new_empty(num_slots(rows, rows.targets), 2, channels)
+    walk = partial(
+        _walk,
+        softmax_kernels.softmax_kernel,
+        rows,
+        channels,
+        columns=8,
+        itemsize=4,
+        order=rows.order,
+        scale=rows.scale,
+        values=values,
+        grad=grad,
+        out=out,
+        slots=slots,
     )
+    with _on_device_of(values):
+        walk(JOINED=False)
+        if hubs:
+            join = softmax_kernels.softmax_join_kernel[(hubs * channels,)]
+            join(rows.hubs, slots, C=channels, BLOCK=32, num_warps=1)
+            walk(JOINED=True)
+    return out
 
 
 def _on_device_of(x: Tensor) -> torch.cuda.device_of:
@@ -74,7 +94,7 @@ def _spmm(
     side: Side, rows: int, operands: Operands, d_score: Tensor | None = None, backward: bool = False
 ) -> tuple[Tensor, Tensor | None]:
     x = operands.x
-    _, channels, width = x.shape
+    channels, width = operands.row_shape
     slots = num_slots(side, rows)
     out = new_sums(x, rows, slots, channels, width)
     d_row_score = None if d_score is None else new_sums(d_score, rows, slots, channels)
@@ -93,7 +113,8 @@ def _spmm(
         gate_weight=operands.gate_weight,
         row_score=operands.target_score,
         neighbor_score=operands.source_score,
-        rotation=operands.rotation,
+        **_transform_and_factor(operands),
+        order=side.order,
         out=out,
         d_score=d_score,
         d_row_score=d_row_score,
@@ -106,7 +127,8 @@ def _spmm(
 
 def _relation_gradient(
     plan: Plan, operands: Operands, grad: Tensor, d_score: Tensor | None
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
+) -> Operands:
+    """The gradients of the relations' operands and of `edge_factor`; x is left as it is."""
     weight, (_, channels, width) = operands.relation_weight, grad.shape
     relations = weight.shape[0]
     side = plan.by_relation or group_by_relation(plan, relations)  # the interpreter's plan has none
@@ -114,6 +136,10 @@ def _relation_gradient(
     d_weight = new_relation_sums(channels)
     d_gate_weight = None if operands.gate_weight is None else new_relation_sums(channels)
     d_phase = None if operands.rotation is None else new_relation_sums(channels, width // 2)
+    d_vector = None if operands.relation_vector is None else new_relation_sums(channels, width)
+    d_factor = None
+    if operands.edge_factor is not None:
+        d_factor = weight.new_empty(plan.position.shape[0], channels)
     _walk(
         kernels.relation_gradient_kernel,
         side,
@@ -129,15 +155,36 @@ def _relation_gradient(
         gate_weight=operands.gate_weight,
         source_score=operands.source_score,
         target_score=operands.target_score,
-        rotation=operands.rotation,
+        **_transform_and_factor(operands),
+        order=plan.by_source.order,
         d_score=d_score,
         d_relation_weight=d_weight,
         d_gate_weight=d_gate_weight,
         d_phase=d_phase,
+        d_relation_vector=d_vector,
+        d_edge_factor=d_factor,
         D=width,
     )
-    _join(side, d_weight, d_gate_weight, d_phase)
-    return d_weight.out, result(d_gate_weight), result(d_phase)
+    _join(side, d_weight, d_gate_weight, d_phase, d_vector)
+    return Operands(
+        x=operands.x,
+        relation_weight=d_weight.out,
+        gate_weight=result(d_gate_weight),
+        phase=result(d_phase),
+        relation_vector=result(d_vector),
+        edge_factor=d_factor,
+    )
+
+
+def _transform_and_factor(operands: Operands) -> dict[str, Any]:
+    factor = operands.edge_factor
+    return {
+        "rotation": operands.rotation,
+        "relation_vector": operands.relation_vector,
+        "edge_factor": factor,
+        "FACTOR_C": 1 if factor is None else factor.shape[1],
+        "X_C": operands.x.shape[1],
+    }
 
 
 def _row_sum(side: Side, rows: int, values: Tensor, position: Tensor) -> Tensor:
@@ -159,7 +206,7 @@ def _row_sum(side: Side, rows: int, values: Tensor, position: Tensor) -> Tensor:
 
 def _walk(
     kernel: Any,
-    side: Side | ByRelation,
+    side: Side | ByRelation | TargetRows,
     channels: int,
     columns: int,
     itemsize: int,

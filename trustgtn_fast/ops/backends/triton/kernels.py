@@ -6,6 +6,7 @@ chunks of similar length side by side, and a chunk's channels share their index 
 
 Rows of features are taken as two halves, the real and the imaginary one, padded to BLOCK. Absent
 operands are None, which removes their code. Outputs are `Sums`: pairs of rows and slots.
+X_C and FACTOR_C are the channels of the gathered rows and of `edge_factor`: C, or 1 for all.
 """
 
 import triton
@@ -94,16 +95,21 @@ def spmm_kernel(
     row_score: tl.tensor,
     neighbor_score: tl.tensor,
     rotation: tl.tensor,
+    relation_vector: tl.tensor,
+    edge_factor: tl.tensor,
+    order: tl.tensor,
     out: tl.tuple,
     d_score: tl.tensor,
     d_row_score: tl.tuple,
     BACKWARD: tl.constexpr,
     C: tl.constexpr,
+    X_C: tl.constexpr,
+    FACTOR_C: tl.constexpr,
     D: tl.constexpr,
     ITEMS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """Sums each row's weighted, rotated neighbours, two edges a step to keep more loads in flight.
+    """Sums each row's weighted messages, two edges a step to keep more loads in flight.
 
     The gradient of x is the same sum over the transposed graph, rotated back. That walk passes
     every edge of a source, so it also adds up `d_score`.
@@ -112,6 +118,8 @@ def spmm_kernel(
     inside = tl.arange(0, BLOCK)[None, :] < D // 2
     real = c * D + tl.arange(0, BLOCK)[None, :]
     imaginary = real + D // 2
+    x_real = real if X_C == C else real - c * D
+    x_imaginary = x_real + D // 2
     if gate_weight is not None:
         own_score = _load(row_score, row, C, c, live)
 
@@ -125,13 +133,17 @@ def spmm_kernel(
             neighbor = tl.load(neighbors + edge, exists, 0)
             relation = tl.load(relations + edge, exists, 0)
             visible, base, scale = _edge_factors(edge_weight, edge_scale, edge, exists)
-            re = _load(gathered, neighbor, C * D, real, visible & inside)
-            im = _load(gathered, neighbor, C * D, imaginary, visible & inside)
+            re = _load(gathered, neighbor, X_C * D, x_real, visible & inside)
+            im = _load(gathered, neighbor, X_C * D, x_imaginary, visible & inside)
             score = 0.0
             if gate_weight is not None:
                 score = own_score + _load(neighbor_score, neighbor, C, c, visible)
             if d_score is not None:
                 total_d_score += _load(d_score, edge, C, c, exists)
+            if edge_factor is not None:
+                place = tl.load(order + edge, visible, 0)
+                factor = _load(edge_factor, place, FACTOR_C, c % FACTOR_C, visible)
+                base, scale = base * factor, scale * factor
             fetched += ((relation, visible, base, scale, score, re, im),)
 
         for ahead in tl.static_range(2):
@@ -144,6 +156,9 @@ def spmm_kernel(
                 cos = _load(rotation, relation, C * D, real, visible & inside)
                 sin = _load(rotation, relation, C * D, imaginary, visible & inside)
                 re, im = _rotate(re, im, cos, -sin if BACKWARD else sin)
+            if relation_vector is not None:
+                re *= _load(relation_vector, relation, C * D, real, visible & inside)
+                im *= _load(relation_vector, relation, C * D, imaginary, visible & inside)
             total_re += w * re
             total_im += w * im
         step += 2
@@ -168,31 +183,44 @@ def relation_gradient_kernel(
     source_score: tl.tensor,
     target_score: tl.tensor,
     rotation: tl.tensor,
+    relation_vector: tl.tensor,
+    edge_factor: tl.tensor,
+    order: tl.tensor,
     d_score: tl.tensor,
     d_relation_weight: tl.tuple,
     d_gate_weight: tl.tuple,
     d_phase: tl.tuple,
+    d_relation_vector: tl.tuple,
+    d_edge_factor: tl.tensor,
     C: tl.constexpr,
+    X_C: tl.constexpr,
+    FACTOR_C: tl.constexpr,
     D: tl.constexpr,
     ITEMS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     """Walks chunks of one relation each, whose sums then need no table, whatever R is.
 
-    An edge's product <grad, rotated x> is the gradient of its weight w. From it follow those of
+    An edge's product <grad, message> is the gradient of its weight w. From it follow those of
     the relation's two weights, and `d_score`, that of the sum of the edge's two scores.
     """
     live, c, relation, first, length, slot = _items(chunks, num_chunks, C, ITEMS)
     inside = tl.arange(0, BLOCK)[None, :] < D // 2
     real = c * D + tl.arange(0, BLOCK)[None, :]
     imaginary = real + D // 2
+    x_real = real if X_C == C else real - c * D
+    x_imaginary = x_real + D // 2
     own_weight = _load(relation_weight, relation, C, c, live)
     if gate_weight is not None:
         own_gate_weight = _load(gate_weight, relation, C, c, live)
     if rotation is not None:
         cos = _load(rotation, relation, C * D, real, live & inside)
         sin = _load(rotation, relation, C * D, imaginary, live & inside)
+    if relation_vector is not None:
+        vector_re = _load(relation_vector, relation, C * D, real, live & inside)
+        vector_im = _load(relation_vector, relation, C * D, imaginary, live & inside)
 
+    total_re, total_im = tl.zeros((ITEMS, BLOCK), tl.float32), tl.zeros((ITEMS, BLOCK), tl.float32)
     total_weight = tl.zeros((ITEMS, BLOCK), tl.float32)
     total_gate = tl.zeros((ITEMS, BLOCK), tl.float32)
     total_phase = tl.zeros((ITEMS, BLOCK), tl.float32)
@@ -202,8 +230,8 @@ def relation_gradient_kernel(
         source, target = tl.load(fields, exists, 0), tl.load(fields + 1, exists, 0)
         edge = tl.load(fields + 2, exists, 0)
         visible, base, scale = _edge_factors(edge_weight, edge_scale, edge, exists)
-        re = _load(x, source, C * D, real, visible & inside)
-        im = _load(x, source, C * D, imaginary, visible & inside)
+        re = _load(x, source, X_C * D, x_real, visible & inside)
+        im = _load(x, source, X_C * D, x_imaginary, visible & inside)
         grad_re = _load(grad, target, C * D, real, visible & inside)
         grad_im = _load(grad, target, C * D, imaginary, visible & inside)
         if gate_weight is not None:
@@ -211,10 +239,22 @@ def relation_gradient_kernel(
             gate, slope = _gate(score + _load(target_score, target, C, c, visible))
         if rotation is not None:
             re, im = _rotate(re, im, cos, sin)
+        if relation_vector is not None:
+            by_vector_re, by_vector_im = grad_re * re, grad_im * im
+            re, im = re * vector_re, im * vector_im
 
         # d_w stays in columns until a sum is stored. Given a plain column to store, the compiler
         # repeats all its loads in a second layout, ahead of the rows'.
         d_w = tl.where(visible, grad_re * re + grad_im * im, 0.0)
+        if edge_factor is not None:
+            before_factor = own_weight * base
+            if gate_weight is not None:
+                before_factor += own_gate_weight * gate * scale
+            place = tl.load(order + edge, exists, 0)
+            d_factor = tl.sum(tl.where(visible, d_w * before_factor, 0.0), 1)[:, None]
+            tl.store(d_edge_factor + place.to(tl.int64) * C + c, d_factor, exists)
+            factor = _load(edge_factor, place, FACTOR_C, c % FACTOR_C, visible)
+            base, scale = base * factor, scale * factor
         w = own_weight * base
         total_weight += d_w * base
         if gate_weight is not None:
@@ -226,6 +266,9 @@ def relation_gradient_kernel(
             tl.store(d_score + edge.to(tl.int64) * C + c, d_edge, exists)
         if rotation is not None:
             total_phase += tl.where(visible, w * (grad_im * re - grad_re * im), 0.0)
+        if relation_vector is not None:
+            total_re += tl.where(visible, w * by_vector_re, 0.0)
+            total_im += tl.where(visible, w * by_vector_im, 0.0)
         step += 1
 
     _store_sum(d_relation_weight, relation, slot, C, c, tl.sum(total_weight, 1)[:, None], live)
@@ -234,6 +277,9 @@ def relation_gradient_kernel(
     if rotation is not None:
         column = c * (D // 2) + tl.arange(0, BLOCK)[None, :]
         _store_sum(d_phase, relation, slot, C * D // 2, column, total_phase, live & inside)
+    if relation_vector is not None:
+        _store_sum(d_relation_vector, relation, slot, C * D, real, total_re, live & inside)
+        _store_sum(d_relation_vector, relation, slot, C * D, imaginary, total_im, live & inside)
 
 
 @triton.jit(do_not_specialize=["num_chunks"])
