@@ -28,22 +28,26 @@ GENERATED = {
     "10M": (1_000_000, 10_000_000),
     "100M": (5_000_000, 100_000_000),
 }
+# Knowledge graphs, with no weights. The nodes, triples and relations of what is generated: for
+# WN18RR, only without its file. Each triple gives an edge and its inverse, of another relation.
+KNOWLEDGE = {"wn18rr": (40_559, 86_835, 11), "500-relations": (15_000, 250_000, 250)}
+FILES = {name: file for name, (file, _) in PUBLIC.items()} | {"wn18rr": "wn18rr-train.txt.gz"}
 AWKWARD_NODES = 50_000
 
 
 def data_file(name: str) -> Path | None:
     folder = os.environ.get("TRUSTGTN_DATA")
-    if not folder or name not in PUBLIC:
+    if not folder or name not in FILES:
         return None
-    path = Path(folder, PUBLIC[name][0]).expanduser()
+    path = Path(folder, FILES[name]).expanduser()
     return path if path.is_file() else None
 
 
 def title(name: str) -> str:
     if name in GENERATED:
         return f"{name} generated ratings"
-    if name in PUBLIC:
-        proper = {"pgp": "PGP"}.get(name, name.capitalize())
+    if name in FILES:
+        proper = {"pgp": "PGP", "wn18rr": "WN18RR"}.get(name, name.capitalize())
         return proper if data_file(name) else f"{proper}'s stand-in (generated)"
     return name.replace("-", " ")
 
@@ -68,8 +72,28 @@ def stored_edges(rated: Ratings) -> Edges:
     return Edges.of(graph.view().graph).to("cpu")
 
 
+def knowledge_graph(name: str) -> Edges:
+    nodes, triples, relations = KNOWLEDGE[name]
+    if (path := data_file(name)) is None:
+        random = np.random.default_rng(0)
+        ends, kind = (
+            random.integers(nodes, size=(2, triples)),
+            random.integers(relations, size=triples),
+        )
+    else:
+        head, relation, tail = np.loadtxt(path, str, unpack=True)
+        entities, ends = np.unique(np.concatenate([head, tail]), return_inverse=True)
+        kinds, kind = np.unique(relation, return_inverse=True)
+        nodes, relations, ends = len(entities), len(kinds), ends.reshape(2, -1)
+    edge_index = torch.from_numpy(np.concatenate([ends, ends[::-1]], axis=1))
+    edge_type = torch.from_numpy(np.concatenate([kind, kind + relations]))
+    return Edges(edge_index, edge_type, nodes, 2 * relations)
+
+
 @lru_cache(maxsize=1)
 def edges(name: str) -> Edges:
+    if name in KNOWLEDGE:
+        return knowledge_graph(name)
     if name in GENERATED or name in PUBLIC:
         return stored_edges(ratings(name))
     random = torch.Generator().manual_seed(0)

@@ -51,7 +51,9 @@ class Harness:
         if wanted and memory.measurable(self.device):
             memory.release(self.device)
             peak, total = memory.measure(case, contender, self.device)
-        self.results.append(result(seconds, peak, total, disturbed=disturbed))
+        self.results.append(
+            result(seconds, peak, total, disturbed=disturbed, result_bytes=case.result_bytes())
+        )
         return self.results[-1]
 
     def _fits(self, case: Case, contender: str, times: int = 1) -> bool:

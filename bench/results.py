@@ -18,6 +18,7 @@ class Result:
     total: int | None = None  # the peak of the whole process
     need: int | None = None  # estimated bytes, where it would not fit and was not run
     disturbed: bool = False  # other processes took the cores while it was timed
+    result_bytes: int | None = None  # the part of `peak` that the output and gradients take
 
 
 @dataclass

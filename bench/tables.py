@@ -7,6 +7,8 @@ from bench.results import Result, Row
 
 SUITES = {
     "operator": "The operator, forward and backward",
+    "distmult": "DistMult with `relation_vector`, forward and backward",
+    "attention": "Attention with 4 heads of 32, forward and backward",
     "two-hops": "Two hops without rotation, against meta-path matrices",
     "mini-batch": "Building, forward and backward on fresh mini-batches",
     "epoch": "One epoch",
@@ -55,6 +57,8 @@ def headline(rows: Sequence[Row]) -> str:
         pairs = [(row, ours) for row, ours in pairs if row.best("seconds")]
         pairs.sort(key=lambda pair: pair[0].best("seconds").seconds / pair[1].seconds)
         add("operator, least lead elsewhere", pairs[:1], _time)
+    for suite, what in ("distmult", "`relation_vector`"), ("attention", "attention"):
+        add(what, find(suite, *(row.case for row in rows if row.suite == suite)), _time)
     epochs = (f"{graph}-{preset}" for graph in main[:2] for preset in ("paper", "default"))
     add("epoch", find("epoch", *epochs, "advogato-paper-no-rotation"), _time)
     add("epoch, peak memory", find("epoch", "advogato-paper-no-rotation"), _memory)
@@ -140,6 +144,8 @@ def _cell(result: Result | None, measure: str) -> str:
     if measure == "seconds":
         return duration(result.seconds) + "‡" * result.disturbed
     value = getattr(result, measure)
+    if measure == "peak" and value and result.result_bytes and result.contender in OURS:
+        return f"{size(value)} ({value / result.result_bytes:.2f}x its results)"
     return "" if value is None else size(value)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from bench import tables
 from bench.cases.epoch import Epoch
+from bench.cases.messages import Attention, DistMult
 from bench.cases.operator import Build, MiniBatches, Operator, TwoHops
 from bench.cases.tasks import Command, PairFeatures, Predict, Read
 
@@ -28,6 +29,11 @@ def cases(device):
     if device == "cuda":
         narrow = partial(Operator, dtype="bfloat16", large=True, without=slow)
         yield from (narrow(name) for name in ("epinions", "10M"))
+
+    for name in "wn18rr", "500-relations":
+        yield DistMult(name, queries=1, memory=True)
+        yield DistMult(name, queries=16, memory=True, large=True)
+        yield Attention(name, memory=True)
 
     yield TwoHops("10k", memory=True)
     yield from (TwoHops(name, memory=True, large=True) for name in ("30k", "advogato", "pgp"))

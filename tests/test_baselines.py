@@ -4,6 +4,7 @@ import pytest
 
 from bench import graphs
 from bench.cases.epoch import Epoch
+from bench.cases.messages import Attention, DistMult
 from bench.cases.operator import Operator, TwoHops
 from bench.cases.tasks import PairFeatures
 from bench.harness import assert_equal
@@ -20,6 +21,7 @@ CASES = [
     Epoch("small", "paper"),
     Epoch("small", "paper", rotation=False),
     PairFeatures("small"),
+    Attention("triples"),
 ]
 
 
@@ -29,6 +31,7 @@ def small_graph(monkeypatch):
     extra = Ratings.from_arrays([0, 0, 1, 2], [1, 1, 0, 2], [1, 2, 3, 4])
     ratings = generate_ratings(60, 400).extended(extra)
     monkeypatch.setitem(graphs.GENERATED, "small", None)
+    monkeypatch.setitem(graphs.KNOWLEDGE, "triples", (20, 200, 3))
     monkeypatch.setattr(graphs, "ratings", lambda name: ratings)
 
 
@@ -43,6 +46,12 @@ def test_baselines_agree_with_the_library(case):
 def test_the_baseline_that_only_a_gpu_runs(case):
     table, ours = (case.prepare(name, "cpu").values() for name in ("table", "cpu"))
     assert_equal(table, ours, case.tolerance)
+
+
+@pytest.mark.parametrize("name", ["csr", "bag", "gather"])
+def test_the_baselines_of_distmult(name):
+    case = DistMult("triples", queries=3)
+    assert_equal(case.prepare(name, "cpu").values(), case.prepare("cpu", "cpu").values(), 1e-5)
 
 
 def test_a_wrong_gradient_is_caught():

@@ -62,7 +62,10 @@ class Pattern:
         return _csr(self.offsets, self.columns, values.index_select(0, self.order), self.width)
 
     def times(self, values: Tensor, dense: Tensor) -> Tensor:
-        values = values.index_select(0, self.order)
+        return self.times_sorted(values.index_select(0, self.order), dense)
+
+    def times_sorted(self, values: Tensor, dense: Tensor) -> Tensor:
+        """For values that are already in the matrix's own order."""
         return _product(self.offsets, self.columns, values, dense, self.bag)
 
 

@@ -49,6 +49,10 @@ class Case:
     def num_edges(self) -> int | None:
         return None
 
+    def result_bytes(self) -> int | None:
+        """Of the output and gradients, where peak memory is to be set beside them."""
+        return None
+
     def contenders(self, device: str, large: bool) -> list[str]:
         """Baselines first, so that ours are checked against values that are already there."""
         return contenders.default(device)
