@@ -65,7 +65,12 @@ class Config:
     optimizer: str = _choice("decoupled or L2 weight decay", "adamw", "adam")
     learning_rate: float = _setting(0.005, "peak learning rate")
     weight_decay: float = _setting(0.05, "on every parameter")
-    schedule: str = _choice("of the learning rate; cosine has a warm-up", "cosine", "constant")
+    schedule: str = _choice(
+        "of the learning rate; averaged ends with a mean of the late steps' weights",
+        "cosine",
+        "constant",
+        "averaged",
+    )
     precision: str = _choice("of features during training", "float32", "bfloat16")
 
     batch_size: int = _setting(1024, "ratings in each step of a forecast", 1)
@@ -143,6 +148,10 @@ PRESETS = {
         width=32,
         edge_features="one-hot",
         input_dropout=0,
-        epochs=500,
+        head_dropout=0.1,
+        epochs=320,
+        learning_rate=0.012,
+        weight_decay=0.5,
+        schedule="averaged",
     ),
 }

@@ -127,7 +127,7 @@ class History:
     def _lead(self, at: Tensor, now: Tensor) -> Tensor:
         span, tick = self.scale
         lead = (at - now).clamp(max=LONGEST_LEAD * span).clamp(min=tick)
-        return self.timeline.log_age(lead)
+        return 3 * self.timeline.log_age(lead) - 2  # centred and widened, as it weighs much
 
     def _view(self, users: Tensor, now: Tensor) -> View:
         """Each user hears their latest ratings, given or received, from the other party."""

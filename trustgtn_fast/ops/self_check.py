@@ -112,10 +112,10 @@ def pair_features(device: torch.device) -> None:
 def timeline(device: torch.device) -> None:
     source, target, relation = _indices(3, 3, EDGES)
     edges = TimedEdges(source, target, relation, (torch.arange(EDGES) * 7 % 40).double())
-    on_device = torch.stack([source, target]).to(device), relation.to(device), edges.time.to(device)
+    ends, relation, time = (t.to(device) for t in (torch.stack([source, target]), *edges[2:]))
     # The last edges come apart, so that the kernel has two segments to merge.
-    index = Timeline(*(part[..., :-2] for part in on_device), num_relations=3, span=100.0)
-    index = index.extended(*(part[..., -2:] for part in on_device))
+    index = Timeline(ends[:, :-2], relation[:-2], time[:-2], num_relations=3, span=100.0)
+    index = index.extended(ends[:, -2:], relation[-2:], time[-2:])
     u, v, now = torch.tensor([0]), torch.tensor([1]), torch.tensor([35.0]).double()
 
     definition = Definition(edges, relations=3, span=100.0)

@@ -80,9 +80,10 @@ class Moments:
 
     capturable = False
 
-    RECENCY = 4.0  # a rating's chance grows by e to this power over the span
+    RECENCY = 2.0  # a rating's chance grows by e to this power over the span
     NEXT_SHARE = 0.25  # of the ratings, whose moment is their own time
-    SHORTEST_LEAD = 1e-4  # of the span; the others' leads are log-uniform from here
+    SHORTEST_LEAD = 1e-4  # of the span; the others' leads are spread evenly in their logarithm
+    LEAN = 0.7  # but for this power on the draw, which favours the long and harder ones
 
     def __init__(self, history: History, network: Network) -> None:
         self.history, self.edges = history, history.timeline.edges()
@@ -98,7 +99,7 @@ class Moments:
         which, how_far, is_next = torch.rand(3, self.size, dtype=torch.float64).to(edges.time)
         rating = torch.searchsorted(self.cumulative_chance, which * self.cumulative_chance[-1])
         source, target, level, at = (column[rating].to(history.device) for column in edges)
-        lead = self.SHORTEST_LEAD * (LONGEST_LEAD / self.SHORTEST_LEAD) ** how_far
+        lead = self.SHORTEST_LEAD * (LONGEST_LEAD / self.SHORTEST_LEAD) ** (how_far**self.LEAN)
         lead = lead.where(is_next >= self.NEXT_SHARE, 0).to(at) * history.scale.span
         seen = history.evidence(source.long(), target.long(), at, before=at - lead)
         return Batch(seen, level.long())

@@ -1,12 +1,10 @@
 """The one training loop."""
 
-import math
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from trustgtn_fast.config import Config
 from trustgtn_fast.errors import InputError
 from trustgtn_fast.graph import History, RatingGraph
 from trustgtn_fast.models import Network
@@ -15,8 +13,8 @@ from trustgtn_fast.ops.torch_internals import has_hooks
 from trustgtn_fast.torch_state import RandomStream, plain_modes
 from trustgtn_fast.training.batches import Batch, batches_for
 from trustgtn_fast.training.capture import Capture, CudaGraphs
+from trustgtn_fast.training.schedules import WeightAverage, learning_rate
 
-WARM_UP_STEPS = 10
 CHECK_EVERY = 25  # steps between looks at the loss, each of which waits for a GPU
 
 
@@ -60,25 +58,17 @@ class Trainer:
 
     def epochs(self, random: RandomStream) -> Iterator[Tensor]:
         """Trains, giving each epoch's loss as a tensor that may not have been computed yet."""
-        config = self.config
+        config, average = self.config, WeightAverage(self.parameters, self.config)
         for epoch in range(1, config.epochs + 1):
             with plain_modes(self.device, grad=True), random.drawing():
                 self.optimizer.rate.fill_(learning_rate(config, epoch))
                 if not self.network.training:
                     self.network.train()
                 loss = self.step()
+                average.update(epoch)
             if (epoch % CHECK_EVERY == 0 or epoch == config.epochs) and not loss.isfinite():
                 raise InputError(
                     f"the loss is not finite by epoch {epoch}; lower --learning-rate (now "
                     f"{config.learning_rate}) or --hops"
                 )
             yield loss
-
-
-def learning_rate(config: Config, epoch: int) -> float:
-    """At an epoch, counted from 1."""
-    if config.schedule == "constant":
-        return config.learning_rate
-    warm = min(1, epoch / WARM_UP_STEPS)
-    decay = (1 + math.cos(math.pi * (epoch - 1) / config.epochs)) / 2
-    return config.learning_rate * warm * decay
