@@ -1,0 +1,1 @@
+"""The `forecast` preset beside its peers, on the same split by time and the same leads."""
