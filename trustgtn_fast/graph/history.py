@@ -13,11 +13,12 @@ from trustgtn_fast.graph.evidence import Evidence, Sizes, View, as_tensor
 from trustgtn_fast.graph.relations import Relations
 from trustgtn_fast.ops import RelationGraph
 from trustgtn_fast.ops.dense import Pairs
-from trustgtn_fast.ops.timeline import Timeline, layout
+from trustgtn_fast.ops.timeline import Recent, Timeline, layout
 
 LONGEST_LEAD = 0.3  # of the span: training sees none longer
 RANK_DECAY = 0.9  # a message's scale is this to the power of how many ratings came after it
 _MESSAGE_FEATURES = 3  # a rating's age, on two scales, and its rank
+_TIMING_FEATURES = 9  # the lead; for both users, two of the time since they last gave, and received
 
 
 class TimeScale(NamedTuple):
@@ -77,7 +78,7 @@ class History:
             levels=levels,
             relations=len(Relations(levels)),
             inputs=inputs,
-            pair_features=layout.num_pair_features(levels) + 1,
+            pair_features=layout.num_pair_features(levels) + _TIMING_FEATURES,
             senders=inputs + _MESSAGE_FEATURES,
         )
 
@@ -120,18 +121,30 @@ class History:
             distinct, index = moments.unique(return_inverse=True)
             keys, place = (users * len(distinct) + index).unique(return_inverse=True)
             users, moments = keys // len(distinct), distinct[keys % len(distinct)]
-        features = self.timeline.pair_features(source, target, now, spare=1)
-        features[:, -1] = self._lead(at, now)
-        return Evidence(self._view(users, moments), Pairs(*place.chunk(2)), features)
+        recent = self.timeline.recent(users, moments, self.config.recent)
+        last_times = self._last_times(recent, len(users))[place.view(2, -1).T].flatten(1)
+        features = self.timeline.pair_features(source, target, now, spare=_TIMING_FEATURES)
+        features[:, -_TIMING_FEATURES:] = self._timing(at, now, last_times)
+        return Evidence(self._view(users, moments, recent), Pairs(*place.chunk(2)), features)
 
-    def _lead(self, at: Tensor, now: Tensor) -> Tensor:
+    def _last_times(self, recent: Recent, users: int) -> Tensor:
+        """[users, 2]: when each last received and gave a rating, among their recent ones."""
+        cell = 2 * recent.query + (recent.kind >= self.relations.num_levels)
+        never = recent.time.new_full((2 * users,), -torch.inf)
+        return never.scatter_reduce_(0, cell, recent.time, "amax").view(users, 2)
+
+    def _timing(self, at: Tensor, now: Tensor, last_times: Tensor) -> Tensor:
+        """The lead, and the pauses up to the rating itself, which tell a reply or a burst."""
         span, tick = self.scale
-        lead = (at - now).clamp(max=LONGEST_LEAD * span).clamp(min=tick)
-        return 3 * self.timeline.log_age(lead) - 2  # centred and widened, as it weighs much
+        lead = (at - now).clamp(max=LONGEST_LEAD * span).clamp(min=tick)[:, None]
+        pause = ((now[:, None] - last_times).nan_to_num(span, span) + lead) / span
+        pause = pause.float().clamp_(1e-6, 1)
+        just_now = (pause / -layout.AGE_UNIT).clamp_(min=-20).exp_()
+        # The logarithms are centred, and the lead's is widened since so much depends on it.
+        return torch.cat([3 * self.timeline.log_age(lead) - 2, pause.log() / 4 + 1.5, just_now], 1)
 
-    def _view(self, users: Tensor, now: Tensor) -> View:
+    def _view(self, users: Tensor, now: Tensor, recent: Recent) -> View:
         """Each user hears their latest ratings, given or received, from the other party."""
-        recent = self.timeline.recent(users, now, self.config.recent)
         their_now = now.index_select(0, recent.query)
         senders = self._states(recent.neighbor, their_now, spare=_MESSAGE_FEATURES)
         age, rank = (their_now - recent.time).float(), recent.rank.float()
