@@ -1,13 +1,15 @@
 """The layer against the paper's equations, and among PyTorch's and PyTorch Geometric's tools."""
 
 import copy
+import math
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from trustgtn_fast import RelationGraph, TrustGTNConv
+from trustgtn_fast import Config, RelationGraph, TrustGTNConv
+from trustgtn_fast.models.parts import Layer
 
 NODES, RELATIONS = 12, 3
 
@@ -86,6 +88,35 @@ def test_a_bipartite_graph(inputs):
     torch.testing.assert_close(found, conv(h, edge_index, edge_type)[:4])
 
 
+def test_a_pair_of_sizes_gives_each_side_its_projection(inputs):
+    h, *edges = inputs
+    paired, shared = TrustGTNConv((5, 7), 4, RELATIONS), TrustGTNConv(12, 4, RELATIONS)
+    state = paired.state_dict()
+    state["project.weight"] = torch.cat(
+        [paired.project.weight, state.pop("project_target.weight")], 1
+    )
+    shared.load_state_dict(state)
+    h_target = torch.randn(NODES, 7)
+    expected = shared((F.pad(h, (0, 7)), F.pad(h_target, (5, 0))), *edges)
+    torch.testing.assert_close(paired((h, h_target), *edges), expected, rtol=1e-4, atol=1e-5)
+    paired = TrustGTNConv((5, 5), 4, RELATIONS)
+    assert torch.equal(paired(h, *edges), paired((h, h), *edges))
+
+
+def test_four_default_layers_learn():
+    pytest.importorskip("torch_geometric")
+    from bench import depth
+
+    valid, _ = depth.scores(depth.generated(nodes=1300), TrustGTNConv, depth=4, seed=0, epochs=30)
+    assert valid > 80  # chance is 25
+
+
+def test_the_presets_start_from_pytorchs_own_linears():
+    layer = Layer(Config(), RELATIONS, "auto")
+    for linear in layer.project, layer.join:
+        assert 0.95 < linear.weight.abs().max() * math.sqrt(linear.in_features) <= 1
+
+
 def test_an_empty_batch():
     none = torch.zeros(2, 0, dtype=torch.long)
     assert TrustGTNConv(5, 4, RELATIONS)(torch.zeros(0, 5), none, none[0]).shape == (0, 4)
@@ -99,12 +130,18 @@ def test_mistakes_are_named(inputs):
         TrustGTNConv(5, 4, RELATIONS, hops=2)((h, h), edge_index, edge_type)
     with pytest.raises(ValueError, match="sources, targets and relations"):
         TrustGTNConv(5, 4, 7)(h, RelationGraph(edge_index, edge_type, NODES, RELATIONS))
+    for x in None, (None, h), torch.arange(NODES):
+        with pytest.raises(TypeError, match=r"not (None|torch\.int64); for nodes without features"):
+            TrustGTNConv(5, 4, RELATIONS)(x, edge_index, edge_type)
+    with pytest.raises(ValueError, match=r"in_channels is \(5, 0\)"):
+        TrustGTNConv((5, 0), 4, RELATIONS)
     with pytest.raises(ValueError, match="make it even"):
         TrustGTNConv(5, 3, RELATIONS)
 
 
 def test_state_dict_deepcopy_and_to(inputs):
     conv, other = (TrustGTNConv(5, 4, RELATIONS, edge_dim=8) for _ in range(2))
+    torch.nn.init.normal_(conv.join.bias, std=0.1)  # from 0, where a reset would not show
     other.load_state_dict(conv.state_dict())
     expected = conv(*inputs)
     assert torch.equal(other(*inputs), expected)
@@ -137,6 +174,31 @@ def test_a_tracer_sees_every_step(inputs):
     conv, graph = TrustGTNConv(5, 4, RELATIONS), RelationGraph(edge_index, edge_type, NODES, 3)
     traced = make_fx(lambda h: conv(h, graph))(h)
     torch.testing.assert_close(traced(h + 1), conv(h + 1, graph))
+
+
+def test_export_with_dynamic_sizes(inputs):
+    h, edge_index, edge_type, _ = inputs
+    conv, nodes, edges = TrustGTNConv(5, 4, RELATIONS), *torch.export.dims("nodes", "edges")
+    sizes = {0: nodes}, {1: edges}, {0: edges}
+    exported = torch.export.export(conv, (h, edge_index, edge_type), dynamic_shapes=sizes).module()
+    other = torch.randn(30, 5), torch.randint(30, (2, 99)), torch.randint(RELATIONS, (99,))
+    torch.testing.assert_close(exported(*other), conv(*other), rtol=1e-4, atol=1e-4)
+
+
+def test_func_grad_and_vmap(inputs):
+    h, *edges = inputs
+    conv, batch = TrustGTNConv(5, 4, RELATIONS), torch.stack([h, h.cos()])
+
+    def loss(parameters, h):
+        return torch.func.functional_call(conv, parameters, (h, *edges)).square().mean()
+
+    parameters = dict(conv.named_parameters())
+    found = torch.vmap(torch.func.grad(loss), (None, 0))(parameters, batch)
+    expected = torch.autograd.grad(loss(parameters, batch[1]), list(parameters.values()))
+    torch.testing.assert_close([g[1] for g in found.values()], list(expected), rtol=1e-3, atol=1e-4)
+    conv.backend = "cpu"
+    with pytest.raises(RuntimeError, match='backend="reference"'):
+        torch.func.grad(loss)(parameters, h)
 
 
 def test_autocast(inputs):

@@ -1,10 +1,12 @@
 """One TrustGTN layer: Eq. 11 to 13 of the paper."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from trustgtn_fast.nn.guards import Guarded
 from trustgtn_fast.ops import RelationGraph, dense, relation_spmm
 
 
@@ -29,15 +31,17 @@ class Phases(nn.Module):
         return dense.phases(self.vector, self.projection, self.channels, backend)
 
 
-class TrustGTNConv(nn.Module):
+class TrustGTNConv(Guarded):
     """Soft meta-paths over a graph with typed edges, called like PyTorch Geometric's `RGCNConv`.
 
     Each channel projects the input, sends it `hops` steps along edges whose relations it learns
     to weigh, and mixes the result with the projection. A Linear joins the channels, then ELU.
-    The layer adds no self-loops and keeps no graph between calls.
+    The layer adds no self-loops and keeps no graph between calls. PyTorch Geometric's `to_hetero`
+    and edge masks need `trustgtn_fast.pyg.TrustGTNConv`.
 
     Args:
-        in_channels: size of a node's input.
+        in_channels: size of a node's input, or the sources' and the targets' sizes. A pair gives
+            each side its own projection.
         out_channels: D, the size of each channel and of the output; even if `rotation` is on.
         num_relations: R.
         channels: C, the number of meta-path mixtures.
@@ -57,9 +61,14 @@ class TrustGTNConv(nn.Module):
         torch.Size([3, 32])
     """
 
+    # How many times larger than PyTorch's the Linears' first weights are. At 1, each layer shrinks
+    # the differences between nodes about eightfold, and weight decay then outweighs the gradients.
+    # Much larger, and six layers blow up what all nodes have in common.
+    PROJECT_GAIN, JOIN_GAIN = 7.0, 2.0
+
     def __init__(
         self,
-        in_channels: int,
+        in_channels: int | tuple[int, int],
         out_channels: int,
         num_relations: int,
         *,
@@ -78,15 +87,17 @@ class TrustGTNConv(nn.Module):
             raise ValueError(f"aggr is {aggr!r}; use 'mean' or 'sum'")
         if rotation and out_channels % 2:
             raise ValueError(f"out_channels is {out_channels}; make it even or pass rotation=False")
-        if min(in_channels, out_channels, num_relations, channels, hops) < 1:
-            raise ValueError(
-                "in_channels, out_channels, num_relations, channels and hops must be at least 1"
-            )
+        if min(out_channels, num_relations, channels, hops) < 1:
+            raise ValueError("out_channels, num_relations, channels and hops must be at least 1")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.num_relations, self.channels, self.hops = num_relations, channels, hops
         self.gamma, self.normalize, self.aggr, self.backend = gamma, normalize, aggr, backend
 
-        self.project = nn.Linear(in_channels, channels * out_channels, bias=False)
+        if isinstance(in_channels, tuple | list):
+            self.project, project_target = map(self._new_projection, in_channels)
+        else:
+            self.project, project_target = self._new_projection(in_channels), None
+        self.project_target = project_target
         self.filters = nn.Parameter(torch.empty(hops, channels, num_relations))
         # Eq. 13's vector a, as its halves for the source and for the target.
         self.score = nn.Parameter(torch.empty(2, channels, out_channels)) if recalibration else None
@@ -94,13 +105,29 @@ class TrustGTNConv(nn.Module):
         self.join = nn.Linear(channels * out_channels, out_channels)
         self.reset_parameters()
 
+    def _new_projection(self, inputs: int) -> nn.Linear:
+        if inputs < 1:
+            raise ValueError(f"in_channels is {self.in_channels}; a size must be at least 1")
+        return nn.Linear(inputs, self.channels * self.out_channels, bias=False)
+
     def reset_parameters(self) -> None:
-        for child in self.project, self.phases, self.join:
-            if child is not None:
-                child.reset_parameters()
+        for projection in self.project, self.project_target:
+            if projection is not None:
+                self._reset_linear(projection, self.PROJECT_GAIN)
+        if self.phases is not None:
+            self.phases.reset_parameters()
+        self._reset_linear(self.join, self.JOIN_GAIN)
         nn.init.normal_(self.filters, std=0.1)
         if self.score is not None:
-            nn.init.normal_(self.score, std=0.09)
+            # Scores that grew with the projection would start the gates saturated.
+            nn.init.normal_(self.score, std=0.09 / self.PROJECT_GAIN)
+
+    def _reset_linear(self, linear: nn.Linear, gain: float) -> None:
+        linear.reset_parameters()
+        with torch.no_grad():
+            linear.weight.mul_(gain)
+        if linear.bias is not None:
+            nn.init.zeros_(linear.bias)
 
     def forward(
         self,
@@ -114,32 +141,45 @@ class TrustGTNConv(nn.Module):
             x: [N, in_channels], or the sources' and the targets' features for a bipartite graph.
             edge_index: [2, E], or a `RelationGraph`, which saves sorting the edges at every call.
             edge_type: [E], with a tensor `edge_index`.
-            edge_weight: [E], 1 by default.
+            edge_weight: [E], 1 by default. It is the paper's A_0, which the gate is added to, so
+                an edge of weight 0 still carries the gate's share.
 
         Returns:
             [targets, out_channels].
         """
-        h_source, h_target = (x, x) if isinstance(x, Tensor) else x
-        if self.hops > 1 and not isinstance(x, Tensor):
-            raise ValueError(f"hops is {self.hops}, but a bipartite graph can be crossed only once")
-        graph = self._graph(edge_index, edge_type, edge_weight, h_source.size(0), h_target.size(0))
-        out = self.convolve(graph, h_source, None if isinstance(x, Tensor) else h_target)
+        h, h_target = self._sides(x)
+        graph = self._graph(edge_index, edge_type, edge_weight, h, h_target)
+        out = self.convolve(graph, h, h_target)
         return out.clone() if out.requires_grad else out  # the caller may change it in place
 
-    def convolve(self, graph: RelationGraph, h: Tensor, h_target: Tensor | None = None) -> Tensor:
+    def convolve(
+        self,
+        graph: RelationGraph,
+        h: Tensor,
+        h_target: Tensor | None = None,
+        edge_factor: Tensor | None = None,
+    ) -> Tensor:
         """The layer on a graph that is ready, with `h_target` if it is bipartite.
+
+        `edge_factor` is that of `relation_spmm`, and applies at every hop.
 
         The backward computes the last ELU's slope from the result, so a caller who changes the
         result in place gets an error from autograd. `forward` returns a copy for that reason.
         """
-        sources = self._project(h)
-        targets = sources if h_target is None else self._project(h_target)
+        sources = targets = self._project(h, self.project)
+        if self.project_target is not None:
+            targets = self._project(h if h_target is None else h_target, self.project_target)
+        elif h_target is not None:
+            targets = self._project(h_target, self.project)
         phase = None if self.phases is None else self.phases(self.backend)
+        propagate = self.propagate
+        if edge_factor is not None:
+            propagate = partial(propagate, edge_factor=edge_factor)
 
         # Eq. 12: A_K ... A_1 X, one hop at a time, so that no meta-path matrix is formed.
         result = sources.sent
         for relation_weight, gate_weight in self._hop_weights():
-            result = self.propagate(
+            result = propagate(
                 graph,
                 result,
                 relation_weight,
@@ -159,19 +199,21 @@ class TrustGTNConv(nn.Module):
         source_score: Tensor | None,
         target_score: Tensor | None,
         phase: Tensor | None,
+        edge_factor: Tensor | None = None,
     ) -> Tensor:
         """One hop of Eq. 12, A_k x, with the arguments of `relation_spmm`."""
+        gate = gate_weight, source_score, target_score
         return relation_spmm(
-            graph, x, relation_weight, gate_weight, source_score, target_score, phase, self.backend
+            graph, x, relation_weight, *gate, phase, self.backend, edge_factor=edge_factor
         )
 
-    def _project(self, h: Tensor) -> dense.Projection:
+    def _project(self, h: Tensor, projection: nn.Linear) -> dense.Projection:
         """Eq. 11's X = H W in each channel, and each node's two scores for Eq. 13.
 
         The gate of an edge from j to i is exp(-elu(a . [X_j, X_i])). That product is the sum of a
         score of j as a source and one of i as a target, so it is computed per node, not per edge.
         """
-        return dense.project(h, self.project, self.channels, self.score, self.backend)
+        return dense.project(h, projection, self.channels, self.score, self.backend)
 
     def _hop_weights(self) -> list[tuple[Tensor, Tensor | None]]:
         """Eq. 13: A_k = (alpha_k A_(k-1) + gate) / 2, with Eq. 4's alpha_k = softmax(filters[k]).
@@ -191,14 +233,32 @@ class TrustGTNConv(nn.Module):
             own, received, self.gamma, self.normalize, layer=self.join, backend=self.backend
         )
 
+    def _sides(self, x: Tensor | tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor | None]:
+        """The sources' features, and the targets' if the graph is bipartite."""
+        is_pair = isinstance(x, tuple | list)
+        for side in x if is_pair else [x]:
+            if not isinstance(side, Tensor) or not side.is_floating_point():
+                found = side.dtype if isinstance(side, Tensor) else side
+                raise TypeError(
+                    f"x must hold the nodes' features as floats, not {found!r:.40}; for nodes "
+                    "without features, pass the weight of a torch.nn.Embedding"
+                )
+        if isinstance(x, Tensor):
+            return x, None
+        if self.hops > 1:
+            raise ValueError(f"hops is {self.hops}, but a bipartite graph can be crossed only once")
+        return x
+
     def _graph(
         self,
         edges: Tensor | RelationGraph,
         edge_type: Tensor | None,
         edge_weight: Tensor | None,
-        sources: int,
-        targets: int,
+        h: Tensor,
+        h_target: Tensor | None,
     ) -> RelationGraph:
+        sources = h.size(0)
+        targets = sources if h_target is None else h_target.size(0)
         if isinstance(edges, RelationGraph):
             if edge_type is not None:
                 raise ValueError("a RelationGraph has its own edge_type; leave the argument out")
