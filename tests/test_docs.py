@@ -45,8 +45,18 @@ def test_node_classification(example):
     assert with_layer > alone + 0.1
 
 
+@pytest.mark.parametrize("name", ["attention.py", "link_prediction.py", "hetero_data.py"])
+def test_a_layer_beats_what_it_is_compared_with(example, name):
+    if name == "hetero_data.py":
+        pytest.importorskip("torch_geometric")
+    without, with_layer = map(float, re.findall(r"\d\.\d+", example(name)))
+    assert with_layer > max(0.8, without + 0.2)
+
+
 @pytest.mark.parametrize("page", [*filter(snippets, PAGES)], ids=lambda page: page.name)
 def test_snippets_raise_no_error(page, tmp_path, monkeypatch):
+    if "trustgtn_fast.pyg" in "".join(snippets(page)):
+        pytest.importorskip("torch_geometric")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(snippets(page)), {})
