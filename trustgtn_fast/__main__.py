@@ -1,5 +1,3 @@
-import sys
+from trustgtn_fast.cli import run_as_module
 
-from trustgtn_fast.cli import main
-
-sys.exit(main())
+run_as_module()

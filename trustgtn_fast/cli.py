@@ -1,6 +1,7 @@
 """`trustgtn COMMAND`. Commands import torch only once they run, so that help comes at once."""
 
 import argparse
+import gc
 import logging
 import os
 import re
@@ -11,6 +12,7 @@ from importlib import import_module
 
 from trustgtn_fast import __version__
 from trustgtn_fast.errors import InputError
+from trustgtn_fast.limits import core_quota
 
 COMMANDS = "train", "predict", "explain", "reproduce", "info"
 
@@ -35,8 +37,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
-    # Has torch put large tensors on huge pages. Faulting in small ones doubles a large epoch.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     log, handler = logging.getLogger("trustgtn_fast"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
@@ -64,9 +64,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def run_as_module(command: str) -> None:
-    """`python -m trustgtn_fast.COMMAND`."""
-    sys.exit(main([command, *sys.argv[1:]]))
+def run_as_module(*command: str) -> None:
+    """`trustgtn`, or `python -m trustgtn_fast.COMMAND`. Unlike `main`, it owns its process."""
+    for name, value in environment().items():
+        os.environ.setdefault(name, value)
+    # Imports make a million objects that live to the end. By default the collector would walk
+    # them again and again, and once more at exit, which takes a tenth of a short command.
+    gc.set_threshold(200_000)
+    status = main([*command, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
+
+
+def environment() -> dict[str, str]:
+    """The variables that suit a command. PyTorch and OpenMP read them as they are loaded."""
+    # Large tensors go on huge pages. Faulting in small ones doubles a large epoch.
+    variables = {"THP_MEM_ALLOC_ENABLE": "1"}
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # An idle thread soon sleeps. Left to spin, it takes the core that a neighbour needs.
+        variables["GOMP_SPINCOUNT"] = "1000"
+    if (quota := core_quota()) and quota < len(os.sched_getaffinity(0)):
+        variables["OMP_NUM_THREADS"] = str(quota)
+    return variables
 
 
 def _fail(message: str, status: int = 1) -> int:

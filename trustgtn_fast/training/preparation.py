@@ -9,7 +9,7 @@ from trustgtn_fast.config import Config
 from trustgtn_fast.data import Ratings
 from trustgtn_fast.errors import InputError
 from trustgtn_fast.graph import Sizes, TimeScale
-from trustgtn_fast.hardware import memory_limit
+from trustgtn_fast.limits import memory_limit
 from trustgtn_fast.models import Network, Task, build_network, network_sizes, network_type
 
 
