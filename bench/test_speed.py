@@ -32,7 +32,7 @@ def cases(device):
 
     for name in "wn18rr", "500-relations":
         yield DistMult(name, queries=1, memory=True)
-        yield DistMult(name, queries=16, memory=True, large=True)
+        yield DistMult(name, queries=16, memory=True)
         yield Attention(name, memory=True)
 
     yield TwoHops("10k", memory=True)

@@ -69,7 +69,16 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "module", ["ops.graph", "ops.spmm", "ops.chains", "ops.timeline.index", "nn.layer", "model"]
+    "module",
+    [
+        "ops.graph",
+        "ops.spmm",
+        "ops.softmax",
+        "ops.chains",
+        "ops.timeline.index",
+        "nn.layer",
+        "model",
+    ],
 )
 def test_docstrings(module):
     results = doctest.testmod(import_module(f"trustgtn_fast.{module}"))

@@ -35,7 +35,13 @@ class DistMult(Case):
 
     def contenders(self, device: str, large: bool) -> list[str]:
         eager = contenders.eager(device)
-        return [*eager, *(f"{name}-compiled" for name in eager), *contenders.ours(device)]
+        baselines = [*eager, *(f"{name}-compiled" for name in eager)]
+        if device == "cpu" and not large:  # these lose by far, and take most of the time
+            slow = (
+                ["gather-compiled"] if self.queries == 1 else ["gather", "gather-compiled", "csr"]
+            )
+            baselines = [name for name in baselines if name not in slow]
+        return baselines + contenders.ours(device)
 
     def need(self, contender: str) -> int:
         return (5 if contender == "gather" else 3) * self.num_edges() * self.queries * WIDTH * 4
@@ -126,7 +132,7 @@ class Attention(Case):
         nodes, one_relation = edges.num_sources, torch.zeros_like(edges.edge_type)
         graph = Edges(edges.edge_index, one_relation, nodes, 1).planned()
         ones = weight.new_ones(1, self.heads)
-        source, target = (end[:, None].expand(-1, self.heads) for end in edges.edge_index)
+        source_row, target_row = 2 * edges.edge_index[0], 2 * edges.edge_index[1] + 1
 
         def layer(h: Tensor) -> Tensor:
             x = F.linear(h, weight).view(nodes, self.heads, self.width)
@@ -134,11 +140,9 @@ class Attention(Case):
             thin = (
                 torch.cat([to_source, to_target])[..., None] * weight.view(*x.shape[1:], -1)
             ).sum(2)
-            source_score, target_score = F.linear(h, thin.flatten(0, 1)).chunk(2, dim=1)
-            logits = F.leaky_relu(
-                source_score.gather(0, source) + target_score.gather(0, target), 0.2
-            )
-            attention = edge_softmax(graph, logits, backend)
+            scores = F.linear(h, thin.flatten(0, 1)).view(-1, self.heads)  # two rows for each node
+            logits = scores.index_select(0, source_row) + scores.index_select(0, target_row)
+            attention = edge_softmax(graph, F.leaky_relu(logits, 0.2), backend)
             return relation_spmm(graph, x, ones, backend=backend, edge_factor=attention).flatten(1)
 
         return layer

@@ -49,7 +49,7 @@ struct SpmmArgs {
   int64_t parts;   // of the work; in the backward, each sums the relations' gradients in a table
 
   // What makes a pass extended. Such a pass has kernels of its own, so the others pay nothing.
-  const float* relation_vector;  // [R, C, D], in place of `rotation`, or null
+  const float* relation_vector;  // or null; [R, C, D] on a GPU, and [C, R, D] on the CPU
   const float* edge_factor;      // [edges, factor_channels] in the caller's order, or null
   int64_t factor_channels;       // C or 1
   float* d_edge_factor;          // [edges, C] in the caller's order; hidden edges' are not written

@@ -9,12 +9,6 @@
 
 namespace trustgtn::TRUSTGTN_TARGET {
 
-// A CPU plan keeps chunks in edge order.
-inline int64_t count_edges(const Side& side) {
-  const Chunk& last = side.chunks[side.num_chunks - 1];
-  return last.first + last.length;
-}
-
 // The first chunk of one of `parts` equally costly parts.
 inline const Chunk* part_start(const Side& side, int64_t part, int64_t parts) {
   constexpr int64_t kRowCost = 2;  // in edges
@@ -71,8 +65,9 @@ inline void sum_by_target(const BackwardArgs& args, int threads) {
 template <bool Backward, class StartPart>
 void pass(const SpmmArgs& a, int threads, StartPart start_part) {
   const auto as = [&]<class T>(T) {
-    const auto walk =
-        a.extended() ? walk_chunks<T, Backward, true> : walk_chunks<T, Backward, false>;
+    const auto walk = a.relation_vector ? walk_chunks<T, Backward, Message::kProduct>
+                      : a.extended()    ? walk_chunks<T, Backward, Message::kExtended>
+                                        : walk_chunks<T, Backward, Message::kPlain>;
     for_each_part(a.parts, threads, [&](int64_t part) {
       walk(a, start_part(part), part_start(a.side, part, a.parts),
            part_start(a.side, part + 1, a.parts));

@@ -1,7 +1,7 @@
 // relation_spmm on the CPU.
 //
 // A thread lists the edges of a block of consecutive chunks, and walks the list once per register
-// tile of two channels. A run of one relation is summed in registers and transformed once. Where
+// tile of two channels. A run of one relation is summed in registers and rotated once. Where
 // both channels do not fit they take a run in turn, since its length is then mispredicted only
 // once.
 //
@@ -18,10 +18,13 @@ namespace trustgtn::TRUSTGTN_TARGET {
 // lines first, and leaves the caches to the gathered rows.
 constexpr uint64_t kStreamedBytes = 32 << 20;
 
+// Which operands a walk looks for. The plain one has neither an edge_factor nor a shared x, and
+// only the last multiplies by a relation_vector.
+enum class Message { kPlain, kExtended, kProduct };
+
 // One walk over a list: K vectors of W complex numbers from column `at`, in G channels from c on.
 // Where that is the Whole row, the sizes are constants, which saves most of the address arithmetic.
-// Only an Extended walk looks for a relation_vector, an edge_factor and a shared x.
-template <class T, bool Backward, bool Extended, int G, int W, int K, bool Whole>
+template <class T, bool Backward, Message M, int G, int W, int K, bool Whole>
 class Walk {
  public:
   Walk(const SpmmArgs& a, const PartSums& sums, const EdgeList& edges, int64_t c, int64_t at)
@@ -55,10 +58,10 @@ class Walk {
       Numbers<G> d_row_score{};
       for (const int64_t end = edges.chunk_end[i]; n < end;) {
         Weights weights(a, edges, n, C, c);
-        if (Backward && a.rotation && edges.ends_run[n]) {
+        if constexpr (kHasVector) {
+          add_product(totals, weights, chunk.row, n++);
+        } else if (Backward && a.rotation && edges.ends_run[n]) {
           add_lone_edge(totals, weights, chunk.row, n++);
-        } else if (has_vector() && edges.ends_run[n]) {
-          add_lone_product(totals, weights, chunk.row, n++);
         } else if constexpr (kTogether) {
           n = add_run<0, G>(totals, weights, chunk.row, n);
         } else {
@@ -73,15 +76,15 @@ class Walk {
 
  private:
   using Tile = Complex<W>[K];
-  using Weights = RunWeights<G, Extended>;
+  static constexpr bool kExtended = M != Message::kPlain, kHasVector = M == Message::kProduct;
+  using Weights = RunWeights<G, kExtended>;
 
   // Whether the sums of all channels leave half of the registers free.
   static constexpr bool kTogether = G == 1 || 2 * G * K <= kRegisters / 2;
   // Edges between a prefetch and its use. Their tiles take a quarter of a first-level cache or so.
   static constexpr int kAhead = 2 * G * K * W * sizeof(T) > 512 ? kMostAhead / 2 : kMostAhead;
 
-  TRUSTGTN_INLINE bool has_vector() const { return Extended && a.relation_vector; }
-  TRUSTGTN_INLINE bool shares_x() const { return Extended && a.shared_x; }
+  TRUSTGTN_INLINE bool shares_x() const { return kExtended && a.shared_x; }
   TRUSTGTN_INLINE bool sums_channels() const { return Backward && shares_x(); }
 
   template <class Number, class Table>
@@ -96,6 +99,11 @@ class Walk {
     return {static_cast<Number*>(table) + row * 2 * half + at, half};
   }
 
+  template <class Number>
+  TRUSTGTN_INLINE Columns<W, Number> vector_tile(Number* table, int64_t r, int g) const {
+    return {table + ((c + g) * a.relations + r) * 2 * half + at, half};
+  }
+
   TRUSTGTN_INLINE Columns<W, const T> gathered_tile(int64_t row, int g) const {
     return Backward ? tile<const T>(a.gathered, row, g) : x_tile<const T>(a.gathered, row, g);
   }
@@ -108,20 +116,16 @@ class Walk {
   template <int From, int To>
   TRUSTGTN_INLINE int64_t add_run(Tile* totals, Weights& weights, int64_t row, int64_t n) {
     const int64_t r = edges.relation[n];
-    Tile run[G], message[G];
+    Tile run[G], rotated_x[G];
     clear(run);
     if constexpr (Backward)
 #pragma GCC unroll 2
-      for (int g = From; g < To; ++g) transform(message[g], x_tile<const T>(a.x, row, g), r, g);
+      for (int g = From; g < To; ++g) rotate(rotated_x[g], x_tile<const T>(a.x, row, g), r, g);
 
-    n = sum_run<From, To>(run, message, weights, n);
+    n = sum_run<From, To>(run, rotated_x, weights, n);
 
 #pragma GCC unroll 2
     for (int g = From; g < To; ++g) {
-      if (has_vector()) {
-        add_product(totals[g], run[g], r, row, g);
-        continue;
-      }
       if (!a.rotation) {
         for (int k = 0; k < K; ++k) totals[g][k] = totals[g][k] + run[g][k];
         continue;
@@ -133,7 +137,7 @@ class Walk {
       }
       if constexpr (Backward) {
         float* const d_phase = phase_sums(weights, g);
-        for (int k = 0; k < K; ++k) add_angle(d_phase + k * W, run[g][k], message[g][k]);
+        for (int k = 0; k < K; ++k) add_angle(d_phase + k * W, run[g][k], rotated_x[g][k]);
       }
     }
     return n;
@@ -141,7 +145,7 @@ class Walk {
 
   // The innermost loop. It passes on the weights' gradients too, while it waits for the next rows.
   template <int From, int To>
-  TRUSTGTN_INLINE int64_t sum_run(Tile* run, const Tile* message, Weights& weights, int64_t n) {
+  TRUSTGTN_INLINE int64_t sum_run(Tile* run, const Tile* rotated_x, Weights& weights, int64_t n) {
     // `neighbor` again, on copies that stay in registers: members are read anew after each store.
     const EdgeList& list = edges;
     const T* const gathered = gathered_tile(0, From).re;
@@ -163,7 +167,7 @@ class Walk {
         Complex<W> dot;
         for (int k = 0; k < K; ++k) {
           const Complex<W> z = Backward ? from.held(k) : from[k];
-          if (Backward) dot = k ? dot + z.by_parts(message[g][k]) : z.by_parts(message[g][k]);
+          if (Backward) dot = k ? dot + z.by_parts(rotated_x[g][k]) : z.by_parts(rotated_x[g][k]);
           run[g][k] = run[g][k] + z * lane(w, g);
         }
         if (Backward) dots[g] = dot.re + dot.im;
@@ -202,20 +206,9 @@ class Walk {
     weights.add_gradient(n, sum_each<G>(dots));
   }
 
-  // Adds a run's sum, times its relation's vector, and in the backward that vector's gradient.
-  TRUSTGTN_INLINE void add_product(Tile& total, const Tile& run, int64_t r, int64_t row,
-                                   int g) const {
-    const auto vector = tile<const float>(a.relation_vector, r, g);
-    for (int k = 0; k < K; ++k) total[k] = total[k] + run[k].by_parts(vector[k]);
-    if constexpr (Backward) {
-      const auto x = x_tile<const T>(a.x, row, g);
-      const auto d_vector = tile<float>(sums.vector, r, g);
-      for (int k = 0; k < K; ++k) d_vector.add(k, run[k].by_parts(x[k]));
-    }
-  }
-
-  // With many relations nearly every run has one edge, which needs no sum of its own.
-  TRUSTGTN_INLINE void add_lone_product(Tile* totals, Weights& weights, int64_t row, int64_t n) {
+  // A product with a relation's vector costs less than mispredicting the end of a run, so each edge
+  // is multiplied by itself.
+  TRUSTGTN_INLINE void add_product(Tile* totals, Weights& weights, int64_t row, int64_t n) {
     const int64_t r = edges.relation[n];
     const Numbers<G> w = weights[n];
     Vec<W> dots[G];
@@ -223,10 +216,10 @@ class Walk {
     for (int g = 0; g < G; ++g) {
       neighbor(n + kAhead, g).prefetch(K);
       const auto from = neighbor(n, g);
-      const auto vector = tile<const float>(a.relation_vector, r, g);
+      const auto vector = vector_tile(a.relation_vector, r, g);
       if constexpr (Backward) {
         const auto x = x_tile<const T>(a.x, row, g);
-        const auto d_vector = tile<float>(sums.vector, r, g);
+        const auto d_vector = vector_tile(sums.vector, r, g);
         Complex<W> dot{};
         for (int k = 0; k < K; ++k) {
           const Complex<W> grad = from.held(k), own = x.held(k), z = grad.by_parts(vector[k]);
@@ -273,13 +266,10 @@ class Walk {
     }
   }
 
-  TRUSTGTN_INLINE void transform(Tile& to, Columns<W, const T> x, int64_t r, int g) const {
+  TRUSTGTN_INLINE void rotate(Tile& to, Columns<W, const T> x, int64_t r, int g) const {
     if (a.rotation) {
       const auto rotation = tile<const float>(a.rotation, r, g);
       for (int k = 0; k < K; ++k) to[k] = x.held(k) * rotation.held(k);
-    } else if (has_vector()) {
-      const auto vector = tile<const float>(a.relation_vector, r, g);
-      for (int k = 0; k < K; ++k) to[k] = x[k].by_parts(vector[k]);
     } else {
       for (int k = 0; k < K; ++k) to[k] = x[k];
     }
@@ -312,27 +302,50 @@ class Walk {
   Vec<W> first_dots[Backward && !kTogether ? kBlock : 1];  // of a run, until the second channel's
 };
 
-template <class T, bool Backward, bool Extended>
+// Walks a list in the G channels from c on.
+template <class T, bool Backward, Message M, int G>
+TRUSTGTN_INLINE void walk_list(const SpmmArgs& a, const PartSums& sums, EdgeList& edges,
+                               int64_t c) {
+  const bool factored = M != Message::kPlain && a.edge_factor;
+  if (a.gate_weight) edges.compute_gates<G, Backward>(a, c);
+  if (factored) edges.read_factors<G, Backward>(a, c);
+  for_each_tile<4>(a.width / 2, [&]<int W, int K>(int64_t at) {
+    constexpr bool kCanBeWhole = W == kLanes && (M == Message::kPlain || (M == Message::kProduct && G == 1));
+    if (kCanBeWhole && a.channels == G && a.width == 2 * K * W)
+      Walk<T, Backward, M, G, W, K, kCanBeWhole>(a, sums, edges, c, at).sum_chunks();
+    else
+      Walk<T, Backward, M, G, W, K, false>(a, sums, edges, c, at).sum_chunks();
+  });
+  if (Backward && factored) edges.write_factor_gradients<G>(a, c);
+}
+
+// A CPU plan keeps chunks in edge order.
+inline int64_t count_edges(const Side& side) {
+  const Chunk& last = side.chunks[side.num_chunks - 1];
+  return last.first + last.length;
+}
+
+// Whether to walk all chunks for one group of channels before the next. Where each row is gathered
+// many times, a group's share of the rows and of the vectors then stays in the caches.
+inline bool sweeps_by_group(const SpmmArgs& a) {
+  return !a.shared_x && count_edges(a.side) >= 16 * a.side.num_chunks;
+}
+
+template <class T, bool Backward, Message M>
 void walk_chunks(const SpmmArgs& a, const PartSums& sums, const Chunk* first, const Chunk* end) {
-  for (EdgeList edges; first < end; first += edges.num_chunks) {
-    edges.collect(a.side, first, end);
-    // In one sweep, which also takes these lines from the caches of the threads that last read
-    // them.
-    if (Backward && a.gate_weight)
-      std::memset(a.d_score + first->first * a.channels, 0,
-                  edges.span * a.channels * sizeof(float));
-    for_each_tile<kGroup, 1>(a.channels, [&]<int, int G>(int64_t c) {
-      if (a.gate_weight) edges.compute_gates<G, Backward>(a, c);
-      if (Extended && a.edge_factor) edges.read_factors<G, Backward>(a, c);
-      for_each_tile<4>(a.width / 2, [&]<int W, int K>(int64_t at) {
-        constexpr bool kCanBeWhole = W == kLanes && !Extended;
-        if (kCanBeWhole && a.channels == G && a.width == 2 * K * W)
-          Walk<T, Backward, Extended, G, W, K, kCanBeWhole>(a, sums, edges, c, at).sum_chunks();
-        else
-          Walk<T, Backward, Extended, G, W, K, false>(a, sums, edges, c, at).sum_chunks();
-      });
-      if (Extended && Backward && a.edge_factor) edges.write_factor_gradients<G>(a, c);
-    });
+  const int64_t C = a.channels, sweep = M == Message::kProduct && sweeps_by_group(a) ? kGroup : C;
+  for (int64_t first_channel = 0; first_channel < C; first_channel += sweep) {
+    const Chunk* next = first;
+    for (EdgeList edges; next < end; next += edges.num_chunks) {
+      edges.collect(a.side, next, end);
+      // All at once, which also takes these lines from the caches of the threads that last read them.
+      if (Backward && a.gate_weight && first_channel == 0)
+        std::memset(a.d_score + next->first * C, 0, edges.span * C * sizeof(float));
+      const auto walk_group = [&]<int, int G>(int64_t c) {
+        walk_list<T, Backward, M, G>(a, sums, edges, c);
+      };
+      for_each_tile<kGroup, 1>(least(first_channel + sweep, C), walk_group, first_channel);
+    }
   }
   finish_streams();
 }

@@ -55,7 +55,7 @@ def compile_all(capability):
     for name, case in cases():
         known = len(compiled)
         case.run("triton")
-        if name != "odd":
+        if name not in ("bare", "odd"):
             logits = torch.zeros(case.graph.num_edges, 2, requires_grad=True)
             edge_softmax(case.graph, logits, "triton").sum().backward()
         yield name, list(compiled.values())[known:]

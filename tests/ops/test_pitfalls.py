@@ -45,6 +45,8 @@ def test_isolated_nodes_and_unused_relations(backend, device, nan_in_empty, form
 @fused
 @forms
 def test_one_node_with_a_million_edges(backend, device, form):
+    if form and interpreted(backend):
+        pytest.skip("too slow in Triton's interpreter")
     edges = 300 if interpreted(backend) else 1_000_000
     case = sample(device, (50, 50), width=2, edge_index=two_stars(edges, 50), **form)
     for side in case.graph.plan.by_target, case.graph.plan.by_source:

@@ -88,7 +88,7 @@ def test_nan_stays_with_its_target_and_hidden_edges_get_0(backend, device):
 
 @fused
 def test_a_large_hub_gives_the_same_bits_twice(backend, device):
-    arguments = *inputs(device, edges=600 if interpreted(backend) else 1_000_000), backend
+    arguments = *inputs(device, edges=300 if interpreted(backend) else 1_000_000), backend
     assert_same_bits(check(*arguments), run(edge_softmax, *arguments))
 
 

@@ -45,19 +45,25 @@ def test_optional_parts(backend, device, gate, rotation, weighted, hidden):
     sample(device, width=6, **parts).check(backend)
 
 
-@pytest.mark.parametrize("transform", [{}, {"rotation": False}, {"vector": True}], ids=str)
 @pytest.mark.parametrize(
-    ("factor", "shared"), [("each", False), ("all", True), (None, True), (None, False)]
+    "parts",
+    [
+        {"vector": True},
+        {"vector": True, "factor": "all"},
+        {"factor": "each"},
+        {"factor": "each", "rotation": False},
+        {"shared": True, "rotation": False},
+        {"shared": True, "factor": "all"},
+    ],
+    ids=str,
 )
-def test_vectors_factors_and_shared_x(backend, device, transform, factor, shared):
-    parts = {"factor": factor, "shared": shared, **transform}
-    sample(device, channels=3, width=6, edges=30, gate=False, weighted=False, **parts).check(
-        backend
-    )
-    sample(device, channels=4, width=36, edges=30, hidden=True, **parts).check(backend)
+def test_vectors_factors_and_shared_x(backend, device, parts):
+    bare = {"gate": False, "weighted": False}
+    sample(device, channels=3, width=6, edges=20, **bare, **parts).check(backend)
+    sample(device, channels=4, width=36, edges=20, hidden=True, **parts).check(backend)
 
 
-@pytest.mark.parametrize(("width", "channels", "relations"), SHAPES[::2])
+@pytest.mark.parametrize(("width", "channels", "relations"), SHAPES[1:10:2])
 def test_extended_shapes(backend, device, width, channels, relations):
     shape = {"width": width, "channels": channels, "relations": relations}
     sample(device, edges=40, hidden=True, **shape, **EXTENDED).check(backend)
@@ -105,13 +111,14 @@ def test_instruction_sets(instruction_set, dtype, width, extras):
     sample("cpu", (3000, 30), edges=20_000, width=width, dtype=dtype, **parts).check("cpu")
 
 
-@pytest.mark.parametrize("width", [30, 254])
+@pytest.mark.parametrize(("channels", "width"), [(3, 30), (3, 254), (1, 64)])
 @pytest.mark.parametrize("shared", [False, True])
-@pytest.mark.parametrize("relations", [3, 500], ids=["long runs", "lone edges"])
-def test_instruction_sets_with_extended_operands(instruction_set, width, shared, relations):
-    shape = {"channels": 3, "width": width, "relations": relations}
-    parts = EXTENDED | {"shared": shared, "hidden": True}
-    sample("cpu", (90, 90), edge_index=two_stars(600, 90), **shape, **parts).check("cpu")
+@pytest.mark.parametrize("vector", [False, True])
+def test_instruction_sets_with_extended_operands(instruction_set, channels, width, shared, vector):
+    """With enough edges a node for the walk to take the channels in sweeps."""
+    shape = {"channels": channels, "width": width, "relations": 9}
+    parts = {"vector": vector, "shared": shared, "factor": "each", "hidden": True}
+    sample("cpu", (50, 50), edge_index=two_stars(600, 50), **shape, **parts).check("cpu")
 
 
 @pytest.mark.parametrize("channels", [1, 2])

@@ -20,14 +20,20 @@ def check_tensor(
         raise TypeError(f"{name} must be a dense tensor, not {found}")
     if value.dtype not in dtypes:
         raise TypeError(f"{name} is {value.dtype}; use one of {', '.join(map(str, dtypes))}")
-    if value.dim() != len(shape) or any(
-        not isinstance(wanted, str) and wanted != found
-        for wanted, found in zip(shape, value.shape, strict=True)
-    ):
+    if not _fits(value.shape, shape):
         wanted = ", ".join(map(str, shape))
         raise ValueError(f"{name} has shape {list(value.shape)}; expected [{wanted}]")
     if device is not None and value.device != device:
         raise ValueError(f"{name} is on {value.device}, but the graph is on {device}")
+
+
+def _fits(found: torch.Size, wanted: tuple[int | str, ...]) -> bool:
+    if len(found) != len(wanted):
+        return False
+    for axis, size in enumerate(wanted):
+        if not isinstance(size, str) and size != found[axis]:
+            return False
+    return True
 
 
 def check_range(name: str, index: Tensor, size: int) -> None:

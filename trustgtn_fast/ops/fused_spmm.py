@@ -32,7 +32,7 @@ def fused_spmm(graph: RelationGraph, operands: Operands, backend: str) -> Tensor
 
 
 def _each(change: Callable[[Tensor], Tensor], operands: Operands) -> Operands:
-    return Operands._make(t if t is None else change(t) for t in operands)
+    return Operands._make([t if t is None else change(t) for t in operands])
 
 
 def _forward(plan: Plan, backend: str, targets: int, operands: Operands) -> tuple[Tensor, Any]:

@@ -47,18 +47,35 @@ def _parts(plan: Plan, operands: Operands) -> int:
     return threads * max(1, edges // (threads * max(4096, table)))
 
 
+def _by_channel(operands: Operands) -> Operands:
+    """The kernels take `relation_vector`, and give its gradient, as [C, R, D].
+
+    A channel's vectors then lie together. A power of two apart, they would evict each other.
+    """
+    vector = operands.relation_vector
+    return operands if vector is None else operands._replace(relation_vector=vector.transpose(0, 1))
+
+
 def rotation(phase: Tensor) -> Tensor:
     return native.rotation(native.require_launch("cpu", phase), phase)
 
 
 def forward(plan: Plan, operands: Operands, targets: int) -> Tensor:
     launch = native.require_launch("cpu", operands.x)
-    return native.forward(launch, plan, operands, targets, parts=_parts(plan, operands))
+    return native.forward(
+        launch, plan, _by_channel(operands), targets, parts=_parts(plan, operands)
+    )
 
 
 def backward(plan: Plan, operands: Operands, grad: Tensor) -> Operands:
     launch = native.require_launch("cpu", grad)
-    return native.backward(launch, plan, operands, grad, parts=_parts(plan, operands))
+    parts = _parts(plan, operands)
+    gradients = native.backward(launch, plan, _by_channel(operands), grad, parts=parts)
+    if gradients.relation_vector is None:
+        return gradients
+    relations, channels, width = gradients.relation_vector.shape
+    by_channel = gradients.relation_vector.view(channels, relations, width)
+    return gradients._replace(relation_vector=by_channel.transpose(0, 1).contiguous())
 
 
 def softmax(rows: TargetRows, values: Tensor, grad: Tensor | None) -> Tensor:
