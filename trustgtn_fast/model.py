@@ -3,26 +3,39 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
+import numpy as np
 import pyarrow as pa
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from trustgtn_fast import storage, training
-from trustgtn_fast.answers import PREDICTORS, evaluation, explanation, prediction, risk, standing
+from trustgtn_fast.answers import (
+    PREDICTORS,
+    evaluation,
+    explanation,
+    prediction,
+    recommendation,
+    removal,
+    risk,
+    standing,
+)
 from trustgtn_fast.answers.metrics import Scores
 from trustgtn_fast.config import SEED, Config
 from trustgtn_fast.data import Levels, Ratings
 from trustgtn_fast.errors import InputError
+from trustgtn_fast.graph.seeds import Seeds
 from trustgtn_fast.hardware import choose_device
 from trustgtn_fast.models import Network
 from trustgtn_fast.ops import empty_cache
 from trustgtn_fast.torch_state import RandomStream, plain_modes
 
-_ADDING = threading.Lock()  # two threads that add ratings must not lose each other's
+_CHANGING = threading.Lock()  # two threads that change the ratings must not undo each other's work
+_ONE_USER: Any = object()  # in place of a target; None is a missing id
 
 
 class TrustModel:
@@ -39,8 +52,14 @@ class TrustModel:
         ['source', 'target', 'level']
     """
 
-    def __init__(self, network: Network, ratings: Ratings, features: Tensor | None) -> None:
-        self.predictor = PREDICTORS[network.task](network, ratings, features)
+    def __init__(
+        self,
+        network: Network,
+        ratings: Ratings,
+        features: Tensor | None,
+        seeds: Seeds | None = None,
+    ) -> None:
+        self.predictor = PREDICTORS[network.task](network, ratings, features, seeds)
 
     @property
     def network(self) -> Network:
@@ -65,6 +84,12 @@ class TrustModel:
     @property
     def device(self) -> torch.device:
         return self.network.device
+
+    @property
+    def seeds(self) -> list[str]:
+        """The users from whom trust flows in `standing`, chosen from the training ratings."""
+        predictor = self.predictor
+        return predictor.ratings.users.names(np.sort(predictor.seeds.users)).to_pylist()
 
     @classmethod
     def fit(
@@ -115,10 +140,8 @@ class TrustModel:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes all that prediction needs. A folder that holds something else is refused."""
-        predictor = self.predictor
         storage.check_destination(Path(folder))
-        saved = storage.Saved(predictor.network, predictor.ratings, predictor.features)
-        storage.save(Path(folder), saved)
+        storage.save(Path(folder), self._saved())
 
     @classmethod
     def load(
@@ -129,21 +152,51 @@ class TrustModel:
     ) -> "TrustModel":
         device = choose_device(device, backend)
         with plain_modes(device, grad=True):
-            network, ratings, features = storage.load(Path(folder), backend)
-            return cls(network.to(device), ratings, features)
+            network, ratings, features, seeds = storage.load(Path(folder), backend)
+            return cls(network.to(device), ratings, features, seeds)
 
-    def add_ratings(self, ratings: Ratings) -> None:
-        """Learns of further ratings, and of their users, without training again."""
+    @classmethod
+    @contextmanager
+    def updating(cls, folder: str | os.PathLike[str]) -> Iterator["TrustModel"]:
+        """A saved model, on the CPU, which is saved again if the block ends without an error.
+
+        Other updates and saves of the folder wait until then, so do not call `save` on it inside.
+        """
+        with storage.drafting(storage.existing(Path(folder))) as draft:
+            model = cls.load(folder, "cpu")
+            yield model
+            storage.save_draft(draft, model._saved(), is_update=True)
+
+    def add_ratings(self, ratings: Ratings) -> int:
+        """Learns of further ratings, and of their users, without training again.
+
+        It skips those that it has: the same pair, level and time or, with no time, the same level
+        as the pair's latest. The result is the number that were added.
+        """
         _check_ratings(ratings)
-        with _ADDING:
-            self.predictor = self.predictor.extended(ratings)
+        with _CHANGING:
+            before, self.predictor = self.predictor, self.predictor.updated(ratings)
+            return len(self.ratings) - len(before.ratings)
+
+    def remove_ratings(self, source: Any, target: Any) -> None:
+        """Forgets every rating of these pairs. The weights stay as they were trained."""
+        with _CHANGING:
+            self.predictor = removal.without_pairs(self.predictor, source, target)
+
+    def remove_users(self, users: Any, side: str | None = None) -> None:
+        """Forgets these users, their features, and all that they gave and received.
+
+        With separate ids, `side` is "source" or "target" for an id that stands on both.
+        """
+        with _CHANGING:
+            self.predictor = removal.without_users(self.predictor, users, side)
 
     def predict(self, source: Any, target: Any, at: Any = None) -> pa.Table:
         """The level that each source would give its target; `.to_pandas()` gives a DataFrame.
 
         The columns are `source`, `target`, `level`, `p_<level>` from low to high, `known_level`
-        (the pair's latest rating) and `unknown` ("source", "target" or "both" for users with no
-        history). `at` is one moment, or one for each pair.
+        (the pair's latest rating), `unknown` ("source", "target" or "both" for users with no
+        history) and `expected`, on the levels' scale. `at` is one moment, or one for each pair.
         """
         return pa.concat_tables(self.predict_batches(source, target, at))
 
@@ -155,6 +208,18 @@ class TrustModel:
         """Such rows for the known ratings, each scored without seeing its own `known_level`."""
         return prediction.predict_known(self.predictor)
 
+    def recommend(self, source: Any, k: int = 10, at: Any = None) -> pa.Table:
+        """The `k` users whom each source would trust most, among those that it has not rated.
+
+        `source` is an id, several, or None for all users. The columns are `source`, `target`,
+        `rank` from 1, and `score`, the expected level.
+        """
+        return pa.concat_tables(self.recommend_batches(source, k, at))
+
+    def recommend_batches(self, source: Any, k: int = 10, at: Any = None) -> Iterator[pa.Table]:
+        """The rows of `recommend`, a bounded number at a time."""
+        return recommendation.recommend(self.predictor, source, k, at)
+
     def evaluate(self, ratings: Ratings, days_ahead: float = 0) -> Scores:
         """Scores on held-out ratings: overall, per level, and for users seen and unseen.
 
@@ -164,17 +229,32 @@ class TrustModel:
         _check_ratings(ratings)
         return evaluation.evaluate(self.predictor, ratings, days_ahead)
 
-    def explain(self, source: Any, target: Any, at: Any = None) -> explanation.Explanation:
-        """One prediction, with the evidence behind it."""
+    @overload
+    def explain(
+        self, source: Any, *, at: Any = None, seeds: Any = None
+    ) -> standing.UserExplanation: ...
+
+    @overload
+    def explain(self, source: Any, target: Any, at: Any = None) -> explanation.Explanation: ...
+
+    def explain(
+        self, source: Any, target: Any = _ONE_USER, at: Any = None, seeds: Any = None
+    ) -> explanation.Explanation | standing.UserExplanation:
+        """A pair's prediction with its evidence or, for one id, the votes behind that standing."""
+        if target is _ONE_USER:
+            return standing.explain_user(self.predictor, source, seeds, at)
+        if seeds is not None:
+            raise InputError("seeds weigh a standing, not a prediction; leave them out for a pair")
         return explanation.explain(self.predictor, source, target, at)
 
-    def standing(self, *, at: Any = None) -> pa.Table:
-        """Users from most to least trusted: `user`, `standing` and `ratings_received`.
+    def standing(self, seeds: Any = None, *, at: Any = None) -> pa.Table:
+        """Users from most to least trusted, by a weighted mean of their raters' latest ratings.
 
-        The standing is the expected level, on the levels' scale, averaged over a fixed sample of
-        trusters other than the user.
+        A rater weighs what flows to them from `seeds`, by default the model's own. The columns are
+        `user`, `standing`, `ratings_received`, `evidence` (the raters' weights in all), the user's
+        own `weight`, `last_activity`, `scale_min` and `scale_max`.
         """
-        return standing.standing(self.predictor, at)
+        return standing.standing(self.predictor, seeds, at)
 
     def risk(self, days: float = 30, at: Any = None) -> pa.Table:
         """Each user's chance of receiving a lowest-level rating within `days`, the highest first.
@@ -183,6 +263,10 @@ class TrustModel:
         in the last `days` (`recent_lowest`) and ever (`all_lowest`). The ratings need times.
         """
         return risk.risk(self.ratings, days, at)
+
+    def _saved(self) -> storage.Saved:
+        now = self.predictor
+        return storage.Saved(now.network, now.ratings, now.features, now.seeds)
 
 
 def _check_ratings(ratings: Ratings) -> None:

@@ -41,10 +41,15 @@ def add_layout(group: Any) -> None:
     group.add_argument("--time-format", metavar="FORMAT", help="of dates, such as %%d/%%m/%%Y")
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
+def add_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=Path, required=True, metavar="DIR", help="a folder from `train --out`"
     )
+    add_layout(parser.add_argument_group("files (default: as the training file, where that fits)"))
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    add_folder(parser)
     parser.add_argument(
         "--add", type=Path, metavar="FILE", help="new ratings to take into account, for this call"
     )
@@ -53,7 +58,12 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="a forecast's moment: only earlier ratings count (default: after the latest)",
     )
-    add_layout(parser.add_argument_group("files (default: as the training file, where that fits)"))
+    parser.add_argument(
+        "--seeds",
+        type=Path,
+        metavar="FILE",
+        help="for a standing, the users from whom trust flows (default: the model's own)",
+    )
     add_hardware(parser)
 
 
@@ -64,6 +74,21 @@ def chosen(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def layout(options: argparse.Namespace) -> dict[str, Any]:
     return chosen(options, "columns", "header", "time_format")
+
+
+def layout_beside_pairs(options: argparse.Namespace) -> dict[str, Any]:
+    """The layout of `--add`, where the options describe a file of pairs too."""
+    names = [column for column in options.columns or () if not column.isdecimal()]
+    if len(names) < 3:  # only names can be trusted to fit a second file
+        return chosen(options, "time_format")
+    return layout(options)
+
+
+def read_ids(path: Path | None, model: "TrustModel") -> Any:
+    """Those of `--seeds` or `--users`, if the option was given."""
+    from trustgtn_fast.data import read_users
+
+    return read_users(path, like=model.ratings).ids if path else None
 
 
 def load_model(options: argparse.Namespace, add_layout: dict[str, Any]) -> "TrustModel":

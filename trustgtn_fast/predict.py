@@ -26,6 +26,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DAYS",
         help="rank users by their chance of a lowest-level rating within DAYS (default: 30)",
     )
+    add(
+        "--top",
+        type=options.positive,
+        metavar="K",
+        help="list the K users whom each would trust most, among those not yet rated",
+    )
+    parser.add_argument(
+        "--users", type=Path, metavar="FILE", help="for --top, the sources (default: everyone)"
+    )
 
 
 def run(given: argparse.Namespace) -> None:
@@ -33,13 +42,16 @@ def run(given: argparse.Namespace) -> None:
 
     if given.known and given.at is not None:
         raise InputError("--known scores each rating as of its own time; leave out --at")
-    add_layout = options.layout(given)
-    names = [column for column in given.columns or () if not column.isdecimal()]
-    if given.pairs and len(names) < 3:  # only names can be trusted to fit a second file
-        add_layout = options.chosen(given, "time_format")
+    if given.seeds and not given.standing:
+        raise InputError("--seeds weighs the raters of --standing alone; leave it out")
+    if given.users and not given.top:
+        raise InputError("--users names the sources of --top alone; leave it out")
+    add_layout = options.layout_beside_pairs(given) if given.pairs else options.layout(given)
     model = options.load_model(given, add_layout)
     if given.standing:
-        tables = model.standing(at=given.at)
+        tables = model.standing(options.read_ids(given.seeds, model), at=given.at)
+    elif given.top:
+        tables = model.recommend_batches(options.read_ids(given.users, model), given.top, given.at)
     elif given.risk is not None:
         tables = model.risk(given.risk, given.at)
     elif given.known:

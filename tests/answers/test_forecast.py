@@ -76,7 +76,8 @@ def test_adding_ratings_one_by_one_equals_loading_them_all(run, rows, growth):
         model.predict(["a"], ["b"])  # so that it has an index to add to
         for row in rows[1:]:
             model.add_ratings(as_ratings([row], model.levels))
-    whole = knowing(run, rows)
+    whole = knowing(run, list(dict.fromkeys(rows)))  # a rating that comes again is skipped
+    assert len(model.ratings) == len(whole.ratings)
     for at in None, START + DAY * (np.arange(30) % 11):
         found, expected = (probabilities(m, *EVERY_PAIR, at) for m in (model, whole))
         np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -1,5 +1,6 @@
-"""Prediction, new ratings, standing and explanations."""
+"""Prediction, new ratings and explanations."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 
 from tests.helpers import ids, probabilities, twin
 from trustgtn_fast import InputError, Ratings, TrustModel
-from trustgtn_fast.answers import prediction
+from trustgtn_fast.answers import gap_filler, prediction
 from trustgtn_fast.graph import evidence
 from trustgtn_fast.ops.dense import Pairs
 
@@ -17,11 +18,13 @@ def test_the_columns(model, split):
     rated, unrated = model.ratings[0], split.ratings[split.test[0]]
     table = model.predict(*ids(rated.extended(unrated)))
     p_columns = [f"p_{name}" for name in model.levels.names]
-    assert table.column_names == ["source", "target", "level", *p_columns, "known_level", "unknown"]
+    last = ["known_level", "unknown", "expected"]
+    assert table.column_names == ["source", "target", "level", *p_columns, *last]
     assert table["known_level"].to_pylist() == [model.levels.names[rated.level[0]], None]
     for row in table.to_pylist():
         assert sum(row[name] for name in p_columns) == pytest.approx(1)
         assert row[f"p_{row['level']}"] == max(row[name] for name in p_columns)
+        assert row["expected"] == pytest.approx(np.dot([row[p] for p in p_columns], [1, 2, 3, 4]))
     assert model.predict([], []).schema.names == table.column_names
 
 
@@ -106,17 +109,6 @@ def test_standing_ranks_a_planted_best_and_worst_user_at_the_ends(models):
     assert standing[users.index("best")] > 3.5 and standing[users.index("worst")] < 1.5
 
 
-def test_standing_worked_by_hand(models):
-    """With three trusters, each standing is the mean over those who are not the user."""
-    model, names = twin(models["default"], models["default"].ratings[:0]), ["1", "4", "2", "4"]
-    model.add_ratings(Ratings.from_arrays(list("abca"), list("bcaa"), names))
-    found = {row["user"]: row for row in model.standing().to_pylist()}
-    for user, others, received in ("a", "bc", 1), ("b", "ac", 1), ("0", "abc", 0):
-        expected = probabilities(model, list(others), [user] * len(others)) @ [1, 2, 3, 4]
-        assert found[user]["standing"] == pytest.approx(expected.mean(), abs=1e-5)
-        assert found[user]["ratings_received"] == received
-
-
 def test_a_model_without_times_takes_no_moment(model):
     with pytest.raises(InputError, match="does not use times"):
         model.predict(["1"], ["2"], at="2024-01-01")
@@ -156,3 +148,40 @@ def test_a_chains_effect_is_the_change_without_it(models):
         found.probabilities[found.level] - without, abs=1e-5
     )
     assert "nobody has no history" in str(model.explain("nobody", "b"))
+
+
+def between_hubs(model, middle):
+    """Users 0 and 1, joined through each of `middle` further users by chains of two kinds."""
+    others, small = np.arange(2, 2 + middle), twin(model, model.ratings[:0])
+    source, target = np.append(0 * others, others), np.append(others, 0 * others + 1)
+    level = np.append(0 * others + 4, 1 + 3 * (others % 2))
+    small.add_ratings(Ratings.from_arrays(source, target, level))
+    return small
+
+
+def test_alike_chains_are_scored_once_with_the_same_result(models, monkeypatch):
+    model = models["default"]
+    hubs = model.ratings.users.names(np.bincount(model.ratings.source).argsort()[-2:]).to_pylist()
+    grouped = model.explain(*hubs).chains
+    monkeypatch.setattr(gap_filler, "_groups", lambda *columns: [torch.arange(len(columns[0]))] * 2)
+    alone = {(c.first, c.second): c.effect for c in model.explain(*hubs).chains}
+    assert len(alone) > 30
+    assert {(c.first, c.second): c.effect for c in grouped} == pytest.approx(alone, abs=1e-6)
+
+
+def test_many_chains_do_not_each_run_the_network(models, monkeypatch):
+    model, runs = between_hubs(models["paper"], 300), []
+    encode = model.network.encode
+    monkeypatch.setattr(model.network, "encode", lambda view: runs.append(1) or encode(view))
+    chains = model.explain("0", "1").chains
+    assert len(chains) == 300 and len(runs) == 3 and len({c.effect for c in chains}) == 2
+
+
+def test_effects_are_told_apart_near_certainty(models):
+    model = between_hubs(deepcopy(models["default"]), 9)
+    with torch.no_grad():
+        model.network.head.output.bias[-1] += 30
+    found = model.explain("0", "1")
+    assert found.probabilities["4"] == 1
+    assert all(c.effect * c.log_odds > 0 for c in found.chains)
+    assert len({line.split()[-1] for line in str(found).splitlines()[-9:]}) == 2

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from trustgtn_fast.answers.predictor import FoundChains, Predictor, Questions
@@ -12,7 +14,7 @@ from trustgtn_fast.graph import Relations
 from trustgtn_fast.text import literal, table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Rating:
     source: str
     target: str
@@ -24,7 +26,7 @@ class Rating:
         return f"{self.source} -[{label}]-> {self.target}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Chain:
     """Two ratings that join the pair through a third user."""
 
@@ -32,6 +34,7 @@ class Chain:
     first: Rating  # between the truster and that user, in either direction
     second: Rating  # between that user and the trustee
     effect: float  # the predicted level's probability, minus what it is without this chain
+    log_odds: float  # the same change in that level's log-odds, which a near certainty cannot hide
 
 
 @dataclass(frozen=True)
@@ -81,9 +84,13 @@ class Explanation:
 
         if not self.chains:
             return "\n".join([*lines, "No third user joins the two."])
-        shown = [[c.first, c.second, f"{c.effect:+.3f}"] for c in self.chains[:chains]]
+        shown = [
+            [c.first, c.second, f"{c.effect:+.3g}", f"{c.log_odds:+.3g}"]
+            for c in self.chains[:chains]
+        ]
         lines.append(f"Chains, {len(shown)} of {len(self.chains)}, by their effect on p({level}):")
-        return "\n".join([*lines, table(["first step", "second step", "effect"], shown, text=2)])
+        header = ["first step", "second step", "effect", "in log-odds"]
+        return "\n".join([*lines, table(header, shown, text=2)])
 
     def __str__(self) -> str:
         return self.summary()
@@ -119,7 +126,6 @@ def explain(predictor: Predictor, source: Any, target: Any, at: Any = None) -> E
         return Record(user, *(dict(zip(names, n, strict=True)) for n in (given, received)))
 
     found = predictor.chains(question)
-    effects = (probabilities - found.without)[:, best].tolist()
     return Explanation(
         source=truster,
         target=trustee,
@@ -129,30 +135,51 @@ def explain(predictor: Predictor, source: Any, target: Any, at: Any = None) -> E
         reverse_level=None if u == v or ratings.undirected else known(question.swapped()),
         truster=record(truster, u),
         trustee=record(trustee, v),
-        chains=_named_chains(ratings, truster, trustee, found, effects),
+        chains=_named_chains(
+            ratings, truster, trustee, found, *_effects(probabilities, found.without, best)
+        ),
         at=None if moment is None else ratings.clock.show(moment)[0].as_py(),
     )
 
 
+def _effects(whole: Tensor, without: Tensor, level: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each chain's effect on a level's probability, and on its log-odds."""
+    p = torch.cat([whole[None], without]).cpu().numpy().astype(np.float64)
+    # Near 1 a float32 has no digits left, but the other levels' small probabilities do.
+    others = np.delete(p, level, axis=1).sum(1)
+    least = np.finfo(np.float32).tiny
+    log_odds = np.log(p[:, level].clip(least) / others.clip(least))
+    return others[1:] - others[0], log_odds[0] - log_odds[1:]
+
+
 def _named_chains(
-    ratings: Ratings, truster: str, trustee: str, found: FoundChains, effects: list[float]
+    ratings: Ratings,
+    truster: str,
+    trustee: str,
+    found: FoundChains,
+    effect: NDArray[np.float64],
+    log_odds: NDArray[np.float64],
 ) -> list[Chain]:
-    relations, through = Relations(len(ratings.levels)), ratings.users.names(found.through.cpu())
+    """The largest effect first."""
+    order = np.argsort(-np.abs(effect), kind="stable")
+    relations = Relations(len(ratings.levels))
+    names = [ratings.levels.names[relations.level(kind)] for kind in range(len(relations))]
+    is_reversed = [relations.is_reversed(kind) for kind in range(len(relations))]
 
     def steps(
         starts: list[str], ends: list[str], kinds: Tensor, time: Tensor | None
     ) -> list[Rating]:
         times = [None] * len(kinds)
         if time is not None:
-            times = ratings.clock.show(time.cpu().numpy()).to_pylist()
+            times = ratings.clock.show(time.cpu().numpy()[order]).to_pylist()
+        rows = zip(starts, ends, kinds.cpu().numpy()[order].tolist(), times, strict=True)
         named = []
-        for start, end, kind, when in zip(starts, ends, kinds.tolist(), times, strict=True):
-            rater, rated = (end, start) if relations.is_reversed(kind) else (start, end)
-            named.append(Rating(rater, rated, ratings.levels.names[relations.level(kind)], when))
+        for start, end, kind, when in rows:
+            rater, rated = (end, start) if is_reversed[kind] else (start, end)
+            named.append(Rating(rater, rated, names[kind], when))
         return named
 
-    middle = through.to_pylist()
+    middle = ratings.users.names(found.through.cpu().numpy()[order]).to_pylist()
     first = steps([truster] * len(middle), middle, found.first, found.first_time)
     second = steps(middle, [trustee] * len(middle), found.second, found.second_time)
-    chains = map(Chain, middle, first, second, effects)
-    return sorted(chains, key=lambda chain: -abs(chain.effect))
+    return list(map(Chain, middle, first, second, effect[order].tolist(), log_odds[order].tolist()))

@@ -1,5 +1,6 @@
 """Predictions as of a moment, from the ratings strictly before it."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from trustgtn_fast.graph.evidence import pairs_at_once
 from trustgtn_fast.ops.dense import Pairs
 
 CACHED_PAIRS = 2**11  # scored at once, so that their messages stay in the processor's cache
+FIRST_LOOK = 4  # how many of a user's ratings are read first, in search of those of one time
 
 
 class Forecaster(Predictor):
@@ -26,13 +28,6 @@ class Forecaster(Predictor):
         network = self.network
         assert network.time_scale is not None
         return History(self.ratings, network.time_scale, network.config, self.device, self.features)
-
-    def extended(self, ratings: Ratings) -> Self:
-        other = super().extended(ratings)
-        if "graph" in vars(self):  # it has been indexed, and only the new ratings need to be
-            with self.answering():
-                vars(other)["graph"] = self.graph.extended(other.ratings[len(self.ratings) :])
-        return other
 
     def moments(self, at: Any, count: int) -> NDArray[np.float64]:
         """By default, just after the latest rating."""
@@ -89,6 +84,46 @@ class Forecaster(Predictor):
         # An event's kind is the relation of its step toward the user, but the first leads away.
         first = self.graph.relations.opposite(at_u.kind)
         return FoundChains(at_u.neighbor, first, at_v.kind, logits.softmax(1), at_u.time, at_v.time)
+
+    def _followed_by(self, new: Ratings) -> Self:
+        other = super()._followed_by(new)
+        if "graph" in vars(self):  # it has been indexed, and only the new ratings need to be
+            with self.answering():
+                vars(other)["graph"] = self.graph.extended(new)
+        return other
+
+    def _possible_repeats(self, new: Ratings, by_time: bool) -> Ratings:
+        """From the index if there is one, at a cost that does not grow with the known ratings."""
+        if "graph" not in vars(self):
+            return super()._possible_repeats(new, by_time)
+        assert new.time is not None
+        just_after = np.nextafter(new.time, np.inf)
+        level = (
+            self.known_level(self.ask_by_index(new.source, new.target, just_after)).cpu().numpy()
+        )
+        rated = replace(new, level=level)[level >= 0]
+        return self._given_at_the_same_times(rated) if by_time and len(rated) else rated
+
+    def _given_at_the_same_times(self, some: Ratings) -> Ratings:
+        """The known ratings that have both the source and the time of one of `some`."""
+        assert some.time is not None
+        source, time = np.unique(np.stack([some.source, some.time]), axis=1)
+        parts, limit, levels = [], FIRST_LOOK, len(some.levels)
+        with self.answering():
+            users, now = (
+                torch.tensor(source).long().to(self.device),
+                torch.tensor(time).to(self.device),
+            )
+            while len(users):
+                recent = self.graph.timeline.recent(users, now, limit)
+                is_then = recent.time == now[recent.query]
+                goes_on = torch.bincount(recent.query[is_then], minlength=len(users)) == limit
+                rows = is_then & (recent.kind >= levels) & ~goes_on[recent.query]
+                columns = users[recent.query], recent.neighbor, recent.kind - levels, recent.time
+                parts.append([column[rows].cpu().numpy() for column in columns])
+                users, now, limit = users[goes_on], now[goes_on], 4 * limit
+        source, target, level, time = map(np.concatenate, zip(*parts, strict=True))
+        return replace(some, source=source, target=target, level=level, time=time)
 
     def _evidence(self, questions: Questions) -> Evidence:
         source, target, at, before = questions

@@ -17,6 +17,7 @@ from trustgtn_fast.ops.dense import Pairs
 
 FOLDS = 5
 NOT_RATED = FOLDS  # the fold of pairs that need nothing hidden
+MOST_RERUNS = 64  # chains that a network without pair features is run again for, one by one
 
 
 class GapFiller(Predictor):
@@ -67,14 +68,13 @@ class GapFiller(Predictor):
         with self.answering():
             graph = self.graph
             found = graph.chains.chains(int(question.source), int(question.target))
-            if graph.config.pair_features:
+            if not len(found.through):
+                without = torch.empty(0, graph.num_levels, dtype=torch.float32, device=self.device)
+            elif graph.config.pair_features:
                 without = self._without_in_features(question, found)
             else:
                 without = self._without_in_graph(question, found)
-            nothing = torch.empty(0, graph.num_levels, dtype=torch.float32, device=self.device)
-            return FoundChains(
-                found.through, found.first, found.second, torch.cat([nothing, *without])
-            )
+            return FoundChains(found.through, found.first, found.second, without)
 
     def watch(self, questions: Questions) -> Callable[[], Tensor]:
         """It hides nothing, which saves encoding the graph once for each fold."""
@@ -86,13 +86,6 @@ class GapFiller(Predictor):
                 return self._score_all(self.network.encode(view), questions)
 
         return current
-
-    def forget(self) -> None:
-        self._encoded.clear()
-
-    @cached_property
-    def _encoded(self) -> dict[int, Tensor]:
-        return {}
 
     @cached_property
     def _is_active(self) -> Tensor:
@@ -111,9 +104,9 @@ class GapFiller(Predictor):
 
     def _users(self, fold: int) -> Tensor:
         """The encoded users on the graph without a fold."""
-        if fold not in self._encoded:
-            self._encoded[fold] = self.network.encode(self.graph.view(self._pairs_of(fold)))
-        return self._encoded[fold]
+        if fold not in self.cache:
+            self.cache[fold] = self.network.encode(self.graph.view(self._pairs_of(fold)))
+        return self.cache[fold]
 
     def _score_all(self, users: Tensor, questions: Questions) -> Tensor:
         parts = []
@@ -130,36 +123,55 @@ class GapFiller(Predictor):
             users, (source, target) = users[used], place.chunk(2)
         return self.network.decode(users, Pairs(source, target), features).softmax(1)
 
-    def _without_in_features(self, question: Questions, found: Chains) -> list[Tensor]:
-        """Chains reach the head through the pair's features, so each is taken out of those."""
+    def _without_in_features(self, question: Questions, found: Chains) -> Tensor:
+        """Chains reach the head through the pair's features, so each is taken out of those.
+
+        Chains of one kind through equally busy users are alike there, and are scored once.
+        """
         u, v = question.source, question.target
         users = self._users(int(self._fold(question)))
-        limit, results = pairs_at_once(self.network.sizes.pair_features), []
-        for start in range(0, len(found.through), limit):
-            some = Chains(*(column[start : start + limit] for column in found))
-            features = self.graph.pair_features_without(u, v, some)
-            count = len(features)
+        busy = self.graph.chains.node_weight.cpu()[found.through]
+        group, example = _groups(found.first, found.second, found.copies, busy)
+        results = []
+        for rows in example.split(pairs_at_once(self.network.sizes.pair_features)):
+            some = Chains(*(column[rows] for column in found))
+            features, count = self.graph.pair_features_without(u, v, some), len(rows)
             results.append(self._score(users, u.expand(count), v.expand(count), features))
-        return results
+        return torch.cat(results)[group]
 
-    def _without_in_graph(self, question: Questions, found: Chains) -> list[Tensor]:
-        """With no pair features, the network runs again with each chain's two ratings hidden."""
+    def _without_in_graph(self, question: Questions, found: Chains) -> Tensor:
+        """With no pair features, the network runs again with each chain's two ratings hidden.
+
+        Many chains are hidden a kind at a time instead, and share that change evenly.
+        """
         graph, u, v = self.graph, question.source, question.target
-        hidden, results = self._pairs_of(int(self._fold(question))), []
+        fold = int(self._fold(question))
+        hidden, results = self._pairs_of(fold), []
 
-        def pair_of_step(start: Tensor, end: Tensor, relation: int) -> Tensor:
-            if graph.relations.is_reversed(relation):
+        def pairs_of_step(start: Tensor, end: Tensor, relation: Tensor) -> Tensor:
+            if graph.relations.is_reversed(int(relation)):
                 return graph.find(end, start)
             return graph.find(start, end)
 
-        through = found.through.to(self.device)[:, None]
-        for w, first, second in zip(
-            through, found.first.tolist(), found.second.tolist(), strict=True
-        ):
-            steps = pair_of_step(u, w, first), pair_of_step(w, v, second)
+        group = example = torch.arange(len(found.through))
+        if len(group) > MOST_RERUNS:
+            group, example = _groups(found.first, found.second)
+        whole = self._score(self._users(fold), u, v, None)
+        for number, row in enumerate(example):
+            w = found.through[group == number].to(self.device)
+            steps = pairs_of_step(u, w, found.first[row]), pairs_of_step(w, v, found.second[row])
             users = self.network.encode(graph.view(torch.cat([hidden, *steps])))
-            results.append(self._score(users, u, v, None))
-        return results
+            results.append(whole.lerp(self._score(users, u, v, None), 1 / len(w)))
+        return torch.cat(results)[group]
+
+
+def _groups(*columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's group, among the rows that agree in every column, and a row of each group."""
+    group = torch.zeros(len(columns[0]), dtype=torch.int64)
+    for column in columns:
+        values, index = column.unique(return_inverse=True)
+        distinct, group = (group * len(values) + index).unique(return_inverse=True)
+    return group, torch.empty_like(distinct).scatter_(0, group, torch.arange(len(group)))
 
 
 def _hash(source: Tensor, target: Tensor) -> Tensor:

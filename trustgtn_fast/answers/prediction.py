@@ -47,6 +47,9 @@ def _table(
     p = predictor.probabilities(questions).cpu().numpy()
     new_source, new_target = (~flags.cpu().numpy() for flags in predictor.has_history(questions))
     unknown = pa.array([None, "source", "target", "both"]).take(new_source + 2 * new_target)
+    expected = pa.nulls(len(p), pa.float32())
+    if (values := predictor.ratings.levels.values) is not None:
+        expected = pa.array((p * np.array(values)).sum(1).astype(np.float32))
     return pa.table(
         {
             "source": source,
@@ -55,5 +58,6 @@ def _table(
             **{f"p_{name}": p[:, i] for i, name in enumerate(levels)},
             "known_level": names.take(pa.array(known_level, mask=known_level < 0)),
             "unknown": unknown,
+            "expected": expected,
         }
     )

@@ -1,5 +1,6 @@
 """A network with the ratings that it knows, and what every kind of it can answer."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -12,11 +13,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trustgtn_fast.data import TRUSTEE, TRUSTER, Ratings, as_text
+from trustgtn_fast.data import TRUSTEE, TRUSTER, Ratings, as_text, changes
 from trustgtn_fast.errors import InputError
 from trustgtn_fast.graph import History, RatingGraph
+from trustgtn_fast.graph.seeds import Seeds
 from trustgtn_fast.models import Network
 from trustgtn_fast.torch_state import plain_modes
+
+log = logging.getLogger(__name__)
 
 NEWCOMERS = 2  # places after the known users, with no ratings: a pair may have two strangers
 
@@ -56,8 +60,16 @@ class Predictor(ABC):
 
     hides_own_ratings: bool  # or else a pair's earlier ratings are part of its history
 
-    def __init__(self, network: Network, ratings: Ratings, features: Tensor | None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        ratings: Ratings,
+        features: Tensor | None,
+        seeds: Seeds | None = None,
+    ) -> None:
         self.network, self.ratings, self.features = network, ratings, features
+        self.seeds = seeds or Seeds(ratings)
+        self.cache: dict[Any, Any] = {}  # what one answer has prepared for the next of its kind
 
     @property
     def device(self) -> torch.device:
@@ -91,15 +103,46 @@ class Predictor(ABC):
         """A way to score held-out pairs again and again while the network changes."""
         return lambda: self.probabilities(questions)
 
-    def forget(self) -> None:  # noqa: B027
+    def forget(self) -> None:
         """Drops what was computed with weights that have changed since."""
+        self.cache.clear()
 
     def extended(self, ratings: Ratings) -> Self:
         """A predictor that knows further ratings too."""
-        known, joined = self.ratings, self.ratings.extended(ratings)
-        if len(joined.users) > len(known.users):
-            self._require_newcomers(joined.users.names([len(known.users)])[0].as_py())
-        return type(self)(self.network, joined, self.features)
+        return self._followed_by(self.ratings.aligned(ratings))
+
+    def updated(self, ratings: Ratings) -> Self:
+        """Like `extended`, but it skips the ratings that it has already."""
+        new = self.ratings.aligned(ratings)
+        by_time = ratings.time is not None and new.time is not None
+        is_known = changes.are_known(new, self._possible_repeats(new, by_time), by_time)
+        is_same = is_known.all() and len(new.users) == len(self.ratings.users)
+        other = self if is_same else self._followed_by(new[~is_known])
+        log.info(f"Added {(~is_known).sum():,} ratings, and skipped {is_known.sum():,} known ones")
+        return other
+
+    def scale(self, otherwise: str) -> NDArray[np.float32]:
+        """The levels' values. `otherwise` says what cannot be done without them."""
+        if self.ratings.levels.values is None:
+            raise InputError(f"the levels have no order, so {otherwise}; train with --levels")
+        return np.array(self.ratings.levels.values, np.float32)
+
+    def trustees(self, so_far: Ratings | None = None) -> NDArray[np.int64]:
+        """The users who can be rated: all of them, or those who appear in the ratings `so_far`."""
+        users = self.ratings.users
+        counts = np.full(len(users), so_far is None)
+        if so_far is not None:
+            counts[so_far.source] = counts[so_far.target] = True
+        return np.flatnonzero(counts if users.side is None else counts & (users.side == TRUSTEE))
+
+    def find(self, ids: pa.Array, side: int) -> NDArray[np.int64]:
+        """Each user's index, or -1 for a stranger if the network takes those."""
+        if ids.null_count:
+            raise InputError("an id is missing; every pair needs a source and a target")
+        index = self.ratings.users.find(ids, side)
+        if (index < 0).any():
+            self._require_newcomers(ids[int(index.argmin())].as_py())
+        return index
 
     def answering(self) -> AbstractContextManager[None]:
         """Within this, the network is as in use, whatever modes the caller has set."""
@@ -110,13 +153,7 @@ class Predictor(ABC):
         """Questions about users by id. Strangers take the newcomers' places."""
         if len(source) != len(target):
             raise InputError(f"there are {len(source):,} sources but {len(target):,} targets")
-        if source.null_count or target.null_count:
-            raise InputError("an id is missing; every pair needs a source and a target")
-        users = self.ratings.users
-        u, v = users.find(source, TRUSTER), users.find(target, TRUSTEE)
-        for ids, index in (source, u), (target, v):
-            if (index < 0).any():
-                self._require_newcomers(ids[int(index.argmin())].as_py())
+        users, u, v = self.ratings.users, self.find(source, TRUSTER), self.find(target, TRUSTEE)
         first_newcomer, second_newcomer = len(users), len(users) + 1
         both_new = np.flatnonzero((u < 0) & (v < 0))
         u[u < 0], v[v < 0] = first_newcomer, second_newcomer
@@ -138,6 +175,16 @@ class Predictor(ABC):
         if moment is None or ratings.time is None or moment[0] > ratings.time.max():
             return ratings
         return ratings[ratings.time < moment[0]]
+
+    def _followed_by(self, new: Ratings) -> Self:
+        known = self.ratings
+        if len(new.users) > len(known.users):
+            self._require_newcomers(new.users.names([len(known.users)])[0].as_py())
+        return type(self)(self.network, known.followed_by(new), self.features, self.seeds)
+
+    def _possible_repeats(self, new: Ratings, by_time: bool) -> Ratings:
+        """The known ratings that `changes.are_known` needs, and perhaps others."""
+        return self.ratings[changes.of_pairs(self.ratings, new.source, new.target)]
 
     def _require_newcomers(self, user: str) -> None:
         if not self.network.takes_newcomers:

@@ -3,8 +3,9 @@
 from trustgtn_fast.data.clock import TIME_UNITS, Clock
 from trustgtn_fast.data.datasets import DATASETS, load_dataset, load_node2vec
 from trustgtn_fast.data.generate import generate_ratings
-from trustgtn_fast.data.ids import as_given, as_text
+from trustgtn_fast.data.ids import as_given, as_listed, as_text
 from trustgtn_fast.data.io.features import read_features
+from trustgtn_fast.data.io.lists import UserList, read_removals, read_users
 from trustgtn_fast.data.io.pairs import read_pairs, read_timed_pairs
 from trustgtn_fast.data.io.readers import ReadOptions, read_ratings
 from trustgtn_fast.data.io.writer import write_csv
@@ -30,8 +31,10 @@ __all__ = [
     "Ratings",
     "ReadOptions",
     "Split",
+    "UserList",
     "Users",
     "as_given",
+    "as_listed",
     "as_text",
     "generate_ratings",
     "load_dataset",
@@ -40,8 +43,10 @@ __all__ = [
     "read_features",
     "read_pairs",
     "read_ratings",
+    "read_removals",
     "read_split",
     "read_timed_pairs",
+    "read_users",
     "split_ratings",
     "write_csv",
 ]

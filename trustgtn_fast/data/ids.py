@@ -3,6 +3,7 @@
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +13,11 @@ from trustgtn_fast.data.cells import as_mask, text_column
 def as_given(values: Any) -> pa.Array:
     """Strings or numbers as text, with strings left exactly as they are."""
     return text_column(values).combine_chunks()
+
+
+def as_listed(values: Any) -> pa.Array:
+    """Like `as_given`, where a single id stands for a list of one."""
+    return as_given([values] if np.isscalar(values) else values)
 
 
 def as_text(values: Any) -> pa.Array:

@@ -73,8 +73,15 @@ class Ratings:
     def latest_rows(self) -> Indices:
         """The row of each pair's last rating: by time, and then by position."""
         keys = self.pair_keys()
-        order = np.lexsort((keys,) if self.time is None else (self.time, keys))
-        return np.sort(order[np.diff(keys[order], append=-1) != 0])
+        order = keys.argsort()
+        is_tied = np.diff(keys[order]) == 0
+        is_latest = np.ones(len(self), bool)
+        is_latest[order[1:][is_tied]] = is_latest[order[:-1][is_tied]] = False
+        rows = np.flatnonzero(~is_latest)  # only repeated pairs need the far slower stable sort
+        by_time = () if self.time is None else (self.time[rows],)
+        rows = rows[np.lexsort((*by_time, keys[rows]))]
+        is_latest[rows[np.diff(keys[rows], append=-1) != 0]] = True
+        return np.flatnonzero(is_latest)
 
     def latest(self) -> "Ratings":
         """Each pair's last rating only."""
@@ -87,26 +94,35 @@ class Ratings:
         New ratings without times count as the latest. If only the new ones have times, they are
         appended in that order. Extending the result again costs only as much as the new rows.
         """
+        return self.followed_by(self.aligned(other))
+
+    def aligned(self, other: "Ratings") -> "Ratings":
+        """The rows that `extended` would append, with all the users that it would then have."""
         if self.undirected:
             other, _ = mirrors.completed(other)
         if self.time is None and other.time is not None:
             other = other[np.argsort(other.time, kind="stable")]
         check_size(len(self) + len(other))
-        new_level = self._own_levels(other)
-        time, last_time = None, self._last_time
+        level, time = self._own_levels(other), None
         if self.time is not None and other.time is not None:
-            new_time = self.on_own_clock(other.time, other.clock)
-            time = appended(self.time, new_time)
-            last_time = float(np.append(new_time, last_time).max())
+            time = self.on_own_clock(other.time, other.clock)
         elif self.time is not None and len(self):
-            time = appended(self.time, np.full(len(other), last_time))
-        users, user_index = self.users.extended(other.users)
+            time = np.full(len(other), self._last_time)
+        users, index = self.users.extended(other.users)
+        source, target = index[other.source], index[other.target]
+        return replace(self, source=source, target=target, level=level, users=users, time=time)
+
+    def followed_by(self, new: "Ratings") -> "Ratings":
+        """With some or all of the rows from `aligned`."""
+        time, last_time = None, self._last_time
+        if self.time is not None and new.time is not None:
+            time = appended(self.time, new.time)
+            last_time = float(np.append(new.time, last_time).max())
         joined = replace(
-            self,
-            source=appended(self.source, user_index[other.source]),
-            target=appended(self.target, user_index[other.target]),
-            level=appended(self.level, new_level),
-            users=users,
+            new,
+            source=appended(self.source, new.source),
+            target=appended(self.target, new.target),
+            level=appended(self.level, new.level),
             time=time,
         )
         vars(joined)["_last_time"] = last_time  # spares the next extension a pass over all rows

@@ -80,6 +80,9 @@ class Users:
             index[missed] = np.where(index[missed] < 0, found, index[missed])
         return index
 
+    def has_any(self, ids: Any) -> bool:
+        return any((self.find(ids, side) >= 0).any() for side in (TRUSTER, TRUSTEE))
+
     def names(self, index: Any) -> pa.Array:
         """The id of each index."""
         return self.ids.take(np.asarray(index, dtype=np.int64))

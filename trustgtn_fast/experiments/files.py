@@ -18,11 +18,13 @@ from trustgtn_fast.errors import InputError
 from trustgtn_fast.experiments.leads import lead_curve
 from trustgtn_fast.experiments.runs import Run
 from trustgtn_fast.models import Task
+from trustgtn_fast.storage.reports import SPLIT, TEST_PREDICTIONS
 
 
 def save_run(folder: Path, split: Split, run: Run, summary: Scores) -> None:
     """The saved model knows every rating. Whatever fails, it is kept somewhere if it can be."""
-    saved = storage.Saved(run.model.network, split.ratings, run.model.features)
+    model = run.model
+    saved = storage.Saved(model.network, split.ratings, model.features, model.predictor.seeds)
     try:
         storage.save(folder, saved, partial(_write_reports, split=split, run=run, summary=summary))
     except Exception as error:
@@ -46,7 +48,7 @@ def _write_reports(folder: Path, split: Split, run: Run, summary: Scores) -> Non
 
     model, ratings, names = run.model, split.ratings, split.ratings.levels.names
     storage.write_json(folder / "metrics.json", summary)
-    _write_csv(folder / "split.csv", _split_rows(split))
+    _write_csv(folder / SPLIT, _split_rows(split))
     _write_csv(folder / "meta_paths.csv", meta_paths(model.network, names))
     plots.learning_curve(folder / "learning_curve.png", run.losses, run.curves)
     if not len(split.test):
@@ -59,7 +61,7 @@ def _write_reports(folder: Path, split: Split, run: Run, summary: Scores) -> Non
         plots.score_by_lead(folder / "score_by_lead.png", lead_curve(model, split), in_days)
     answers = model.predict(ratings.users.names(test.source), ratings.users.names(test.target), at)
     truth = pa.array(names).take(test.level)
-    _write_csv(folder / "test_predictions.csv", [answers.append_column("true_level", truth)])
+    _write_csv(folder / TEST_PREDICTIONS, [answers.append_column("true_level", truth)])
     p = np.stack([answers[f"p_{name}"] for name in names], axis=1)
     plots.confusion_matrix(folder / "confusion_matrix.png", p, test.level, names)
     plots.calibration(folder / "calibration.png", p, test.level, names)

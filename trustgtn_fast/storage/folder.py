@@ -40,6 +40,12 @@ def check_destination(folder: Path) -> None:
         raise InputError(f"{folder} cannot be written, as {nearest} is not a writable folder")
 
 
+def existing(folder: Path) -> Path:
+    """The folder, if it holds a model."""
+    with opened(folder, ()):
+        return folder
+
+
 @contextmanager
 def opened(folder: Path, names: Collection[str]) -> Iterator[tuple[Manifest, dict[str, BinaryIO]]]:
     """The manifest, and those of the files that exist, all from the same save."""

@@ -21,8 +21,10 @@ from trustgtn_fast.config import Config
 from trustgtn_fast.data import MAX_RATINGS, MAX_USERS, Clock, Layout, Levels, Ratings, Users
 from trustgtn_fast.errors import InputError, UnknownNetworkError
 from trustgtn_fast.graph import TimeScale
+from trustgtn_fast.graph.seeds import Seeds
 from trustgtn_fast.models import Network, Task, build_network, network_sizes
 from trustgtn_fast.storage.folder import commit, drafting, opened, read_manifest
+from trustgtn_fast.storage.reports import LEVEL_COLUMNS, copy_known_rows
 from trustgtn_fast.torch_state import RandomStream, shapes_only
 
 VERSION = 2
@@ -47,6 +49,7 @@ class Saved(NamedTuple):
     network: Network
     ratings: Ratings
     features: Tensor | None
+    seeds: Seeds | None = None
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -60,26 +63,55 @@ def save(folder: Path, saved: Saved, add_reports: Callable[[Path], None] | None 
     these very weights.
     """
     with drafting(folder) as draft:
-        _write(draft, saved)
-        digests = {}
-        for name in FILES:
-            with (draft / name).open("rb") as file:
-                digests[name] = _digest(file)
-        if add_reports:
-            add_reports(draft)
-        reports = {path.name for path in draft.iterdir()} - set(FILES)
+        save_draft(draft, saved, add_reports)
 
-        old = read_manifest(folder)
-        old_reports = set(old.get("reports", VERSION_1_REPORTS) if old else ())
-        if old and not add_reports and old.get("sha256", {}).get(WEIGHTS) == digests[WEIGHTS]:
-            reports = old_reports
-        manifest = {
-            "version": VERSION,
-            "written_by": __version__,
-            "sha256": digests,
-            "reports": sorted(reports),
-        }
-        commit(draft, manifest, outdated=old_reports - reports, private=RATINGS)
+
+def save_draft(
+    draft: Path,
+    saved: Saved,
+    add_reports: Callable[[Path], None] | None = None,
+    is_update: bool = False,
+) -> None:
+    """`save`, for a writer who holds a draft. An update of the folder's model keeps its reports."""
+    _write(draft, saved)
+    digests = {}
+    for name in FILES:
+        with (draft / name).open("rb") as file:
+            digests[name] = _digest(file)
+    if add_reports:
+        add_reports(draft)
+    reports = {path.name for path in draft.iterdir()} - set(FILES)
+
+    folder = draft.parent
+    old = read_manifest(folder)
+    old_reports = set(old.get("reports", VERSION_1_REPORTS) if old else ())
+    has_same_weights = old and old.get("sha256", {}).get(WEIGHTS) == digests[WEIGHTS]
+    if not add_reports and (is_update or has_same_weights):
+        reports = old_reports
+        lists = [name for name in LEVEL_COLUMNS if name in reports and (folder / name).is_file()]
+        if lists and not _only_adds(folder, saved.ratings):
+            for name in lists:
+                copy_known_rows(folder / name, draft / name, saved.ratings)
+    manifest = {
+        "version": VERSION,
+        "written_by": __version__,
+        "sha256": digests,
+        "reports": sorted(reports),
+    }
+    commit(draft, manifest, outdated=old_reports - reports, private=RATINGS)
+
+
+def _only_adds(folder: Path, ratings: Ratings) -> bool:
+    """Whether `ratings` begin with all the users and ratings that the folder has now."""
+    try:
+        with (folder / USERS).open("rb") as users, (folder / RATINGS).open("rb") as file:
+            ids, rows = _table(users, USERS, MAX_USERS)["id"], _table(file, RATINGS, MAX_RATINGS)
+        return ids.combine_chunks().equals(ratings.users.ids[: len(ids)]) and all(
+            np.array_equal(rows[name], getattr(ratings, name)[: len(rows)])
+            for name in ("source", "target", "level")
+        )
+    except (OSError, LookupError, ValueError):  # a damaged model may be saved over
+        return False
 
 
 def load(folder: Path, backend: str) -> Saved:
@@ -112,7 +144,7 @@ def load(folder: Path, backend: str) -> Saved:
 
 
 def _write(folder: Path, saved: Saved) -> None:
-    network, ratings, features = saved
+    network, ratings, features, seeds = saved
     settings = {
         "config": asdict(network.config),
         "levels": asdict(ratings.levels),
@@ -125,8 +157,9 @@ def _write(folder: Path, saved: Saved) -> None:
     tensors = network.state_dict() | ({} if features is None else {"features": features})
     weights = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(weights))
+    is_seed = None if seeds is None else np.isin(np.arange(len(ratings.users)), seeds.users)
     tables = {
-        USERS: {"id": ratings.users.ids, "side": ratings.users.side},
+        USERS: {"id": ratings.users.ids, "side": ratings.users.side, "seed": is_seed},
         RATINGS: {name: getattr(ratings, name) for name in ("source", "target", "level", "time")},
     }
     for name, columns in tables.items():
@@ -169,7 +202,10 @@ def _read(files: dict[str, BinaryIO], version: int, backend: str) -> Saved:
     network = _network(Config(**settings["config"]), ratings, features, weights, backend)
     if network.task is Task.FORECAST:
         network.time_scale = TimeScale(**settings["time_scale"])
-    return Saved(network, ratings, features)
+    seeds = None
+    if "seed" in people.column_names:
+        seeds = Seeds(np.flatnonzero(people["seed"].to_numpy()))
+    return Saved(network, ratings, features, seeds)
 
 
 def _network(

@@ -33,6 +33,8 @@ def read_delimited(data: bytes, hints: Hints) -> Table:
     if re.match(_DOUBLE_COLONS, data):
         data = data.replace(b"::", b"\t")
     delimiter = find_delimiter(_first_lines(data), hints.needed)
+    if hints.needed == 1 and (delimiter == " " or _has_a_line_of_one_id(data, hints)):
+        delimiter = "\t"  # which keeps `Ann Lee` and `site|17` whole
     data = _without_padding(data, delimiter)
     lines = _first_lines(data)
     sample, ends = _split(lines, delimiter)
@@ -53,6 +55,10 @@ def read_delimited(data: bytes, hints: Hints) -> Table:
         undirected=re.match(_SAYS_UNDIRECTED, data) is not None,
         bipartite=re.match(_SAYS_BIPARTITE, data) is not None,
     )
+
+
+def _has_a_line_of_one_id(data: bytes, hints: Hints) -> bool:
+    return hints.known is not None and hints.known.has_any(_first_lines(data))
 
 
 def _first_lines(data: bytes) -> list[str]:

@@ -79,13 +79,13 @@ def _hints(like: Ratings | None, columns: ColumnsOption, header: bool | None) ->
 
 
 def _ids(table: Table, roles: Roles, known: Users | None) -> tuple[pa.Array, pa.Array]:
-    source = _spelled(id_column(table, roles.source, known), known)
-    target = _spelled(id_column(table, roles.target, known), known)
+    source = spelled(id_column(table, roles.source, known), known)
+    target = spelled(id_column(table, roles.target, known), known)
     require_ids(source, target)
     return source, target
 
 
-def _spelled(column: pa.ChunkedArray, known: Users | None) -> pa.Array:
+def spelled(column: pa.ChunkedArray, known: Users | None) -> pa.Array:
     """Ids in their normal form, except where a saved model has a user of that very spelling."""
     given, normal = as_given(column), as_text(column)
     if known is None or given.equals(normal):
