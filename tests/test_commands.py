@@ -47,7 +47,7 @@ def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-@pytest.mark.parametrize("module", ["", ".train", ".predict", ".explain"])
+@pytest.mark.parametrize("module", ["", ".train", ".predict", ".explain", ".update"])
 @pytest.mark.parametrize(("flag", "answer"), [("--help", "usage:"), ("--version", __version__)])
 def test_help_and_version_import_nothing_heavy(module, flag, answer):
     command = [sys.executable, "-X", "importtime", "-m", f"trustgtn_fast{module}", flag]
@@ -93,7 +93,9 @@ def test_what_training_writes(folder):
 
 
 def test_training_on_everything_leaves_no_stale_scores(trustgtn, tmp_path):
-    trustgtn("train", "--epochs", 1, "--out", tmp_path)
+    _, log = trustgtn("train", "--epochs", 1, "--out", tmp_path)
+    named = log.split("unless --seeds names others: ")[1].splitlines()[0].split(", ")
+    assert sorted(named) == sorted(TrustModel.load(tmp_path).seeds)
     out, _ = trustgtn("train", "--epochs", 1, "--out", tmp_path, "--train-size", 1)
     assert "nothing to score" in out and not (tmp_path / "test_predictions.csv").exists()
     assert "test" not in json.loads((tmp_path / "metrics.json").read_text())
@@ -141,7 +143,7 @@ def test_further_files_are_read_as_the_first_was(trustgtn, tmp_path):
 def test_predict(trustgtn, folder, tmp_path):
     (tmp_path / "pairs.csv").write_text("source,target\nZoë,007\n=1+1,NA\n7,stranger\n")
     out, _ = trustgtn("predict", "--model", folder / "model", "--pairs", tmp_path / "pairs.csv")
-    assert out.startswith("source,target,level,p_$\\bad$,p_=so-so,p_good,known_level,unknown\n")
+    assert out.startswith("source,target,level,p_$\\bad$,p_=so-so,p_good,known_level,unknown,exp")
     found = [(row["source"], row["target"], row["unknown"]) for row in rows_of(out)]
     assert found == [("Zoë", "007", ""), ("'=1+1", "NA", ""), ("7", "stranger", "target")]
 
@@ -157,6 +159,23 @@ def test_predict(trustgtn, folder, tmp_path):
 def test_explain_shows_ids_literally(trustgtn, folder):
     out, _ = trustgtn("explain", "--model", folder / "model", "007", "\x1b[2J")
     assert out.startswith("If 007 rated \\x1b[2J: ") and "\x1b" not in out and "$\\bad$" in out
+
+
+def test_seeds_top_and_one_users_reasons(trustgtn, folder, tmp_path):
+    model, ids = ("--model", folder / "model"), tmp_path / "ids.csv"
+    ids.write_text("user\n007\nZoë\n", encoding="utf-8")
+    named = rows_of(trustgtn("predict", *model, "--standing", "--seeds", ids).out)
+    assert named != rows_of(trustgtn("predict", *model, "--standing").out)
+    (row,) = (row for row in named if row["user"] == "\x1b[2J")
+    out, _ = trustgtn("explain", *model, "\x1b[2J", "--seeds", ids, "--raters", 2)
+    assert out.startswith(f"\\x1b[2J stands at {float(row['standing']):.3f}") and "2 of" in out
+
+    top = rows_of(trustgtn("predict", *model, "--top", 3, "--users", ids).out)
+    assert [row["source"] for row in top] == ["007"] * 3 + ["Zoë"] * 3
+    assert len(rows_of(trustgtn("predict", *model, "--top", 1).out)) == 60
+    assert (
+        "--standing alone" in trustgtn("predict", *model, "--known", "--seeds", ids, status=1).err
+    )
 
 
 def test_negative_cuts_are_values(trustgtn, tmp_path):

@@ -14,7 +14,7 @@ from trustgtn_fast import __version__
 from trustgtn_fast.errors import InputError
 from trustgtn_fast.limits import core_quota
 
-COMMANDS = "train", "predict", "explain", "reproduce", "info"
+COMMANDS = "train", "predict", "explain", "update", "reproduce", "info"
 
 
 def build_parser() -> argparse.ArgumentParser:
