@@ -132,7 +132,7 @@ class Attention(Case):
         nodes, one_relation = edges.num_sources, torch.zeros_like(edges.edge_type)
         graph = Edges(edges.edge_index, one_relation, nodes, 1).planned()
         ones = weight.new_ones(1, self.heads)
-        source_row, target_row = 2 * edges.edge_index[0], 2 * edges.edge_index[1] + 1
+        source, target = (end.expand(self.heads, -1) for end in edges.edge_index)
 
         def layer(h: Tensor) -> Tensor:
             x = F.linear(h, weight).view(nodes, self.heads, self.width)
@@ -140,9 +140,12 @@ class Attention(Case):
             thin = (
                 torch.cat([to_source, to_target])[..., None] * weight.view(*x.shape[1:], -1)
             ).sum(2)
-            scores = F.linear(h, thin.flatten(0, 1)).view(-1, self.heads)  # two rows for each node
-            logits = scores.index_select(0, source_row) + scores.index_select(0, target_row)
-            attention = edge_softmax(graph, F.leaky_relu(logits, 0.2), backend)
+            # With the heads first, each thread scatters into memory of its own in the backward.
+            source_score, target_score = (thin.flatten(0, 1) @ h.T).chunk(2)
+            logits = source_score.gather(1, source) + target_score.gather(1, target)
+            attention = edge_softmax(
+                graph, F.leaky_relu(torch.stack(logits.unbind(), 1), 0.2), backend
+            )
             return relation_spmm(graph, x, ones, backend=backend, edge_factor=attention).flatten(1)
 
         return layer

@@ -150,8 +150,8 @@ class Walk {
     const EdgeList& list = edges;
     const T* const gathered = gathered_tile(0, From).re;
     const bool shared = !Backward && shares_x();
-    const auto neighbor = [gathered, &list, shared, stride = stride, half = half](int64_t e,
-                                                                                  int g) {
+    const auto neighbor = [gathered, &list, shared = shared, stride = stride, half = half](
+                              int64_t e, int g) {
       const int64_t node = list.neighbor[e];
       const int64_t offset = shared ? node * 2 * half : node * stride + (g - From) * 2 * half;
       return Columns<W, const T>(gathered + offset, half);
@@ -310,7 +310,8 @@ TRUSTGTN_INLINE void walk_list(const SpmmArgs& a, const PartSums& sums, EdgeList
   if (a.gate_weight) edges.compute_gates<G, Backward>(a, c);
   if (factored) edges.read_factors<G, Backward>(a, c);
   for_each_tile<4>(a.width / 2, [&]<int W, int K>(int64_t at) {
-    constexpr bool kCanBeWhole = W == kLanes && (M == Message::kPlain || (M == Message::kProduct && G == 1));
+    constexpr bool kCanBeWhole =
+        W == kLanes && (M == Message::kPlain || (M == Message::kProduct && G == 1));
     if (kCanBeWhole && a.channels == G && a.width == 2 * K * W)
       Walk<T, Backward, M, G, W, K, kCanBeWhole>(a, sums, edges, c, at).sum_chunks();
     else
@@ -338,7 +339,8 @@ void walk_chunks(const SpmmArgs& a, const PartSums& sums, const Chunk* first, co
     const Chunk* next = first;
     for (EdgeList edges; next < end; next += edges.num_chunks) {
       edges.collect(a.side, next, end);
-      // All at once, which also takes these lines from the caches of the threads that last read them.
+      // All at once, which also takes these lines from the caches of the threads that last read
+      // them.
       if (Backward && a.gate_weight && first_channel == 0)
         std::memset(a.d_score + next->first * C, 0, edges.span * C * sizeof(float));
       const auto walk_group = [&]<int, int G>(int64_t c) {
