@@ -184,6 +184,12 @@ def test_a_few_dozen_ratings_on_any_clock(time, unit, day):
             model.risk()
 
 
+def test_few_ratings_do_not_make_it_overconfident():
+    split = split_ratings(generate_ratings(40, 250, timed=True), train_size=0.7)
+    model = TrustModel.fit(split.ratings[split.train])
+    assert model.evaluate(split.ratings[split.test])["log_loss"] < np.log(4)
+
+
 def test_32_levels():
     ratings = generate_ratings(40, 400, levels=32, timed=True)
     model = TrustModel.fit(ratings, epochs=3, batch_size=32)

@@ -20,8 +20,10 @@ from trustgtn_fast.ops.timeline import Timeline, layout
 SPAN = 30  # in horizons: states then fade over 0.03, 0.3 and 3 of them
 MOMENTS = 48  # past moments to learn from, at most
 SHORTEST_STEP = 0.5  # between them, in horizons
-PER_MOMENT = 1000  # users drawn of those who were hit, and as many of the others, at most
-PENALTY = 1.0  # on the squared weights
+PER_MOMENT = 1000  # users drawn of each: those who were hit, the active rest and the idle rest
+ACTIVE = 3  # horizons after a rating, for which a user counts as active
+FADING = 10  # horizons, over which an earlier moment's weight falls by e
+PENALTY = 3.0  # on the squared weights
 
 
 def risk(ratings: Ratings, days: float, at: Any) -> pa.Table:
@@ -64,7 +66,7 @@ class _Past:
                 "risk is learned from what followed earlier moments, and the ratings so far cover "
                 "less than the days asked for; ask for fewer days"
             )
-        self.users, self.horizon, self.time = ratings.users, horizon, time
+        self.ratings, self.users, self.horizon, self.time = ratings, ratings.users, horizon, time
         rows, levels = as_tensor(ratings, "cpu"), len(ratings.levels)
         self.timeline = Timeline(rows[:2], rows[2], torch.tensor(time), levels, SPAN * horizon)
 
@@ -94,23 +96,31 @@ class _Past:
         states[:, -1] = 1
         return states.numpy()
 
+    def _is_active(self, moment: float) -> NDArray[np.bool_]:
+        lately = (moment - ACTIVE * self.horizon <= self.time) & (self.time < moment)
+        active = np.zeros(len(self.users), bool)
+        active[self.ratings.source[lately]] = active[self.ratings.target[lately]] = True
+        return active
+
     def examples(self) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.float64]]:
         """States at past moments, whether a lowest rating followed, and each one's weight."""
         start, last = np.quantile(self.time, 0.01), self.time.max() - self.horizon
         start = start if start < last else self.time.min()
         step = max(SHORTEST_STEP * self.horizon, (last - start) / MOMENTS)
         width = layout.num_state_features(self.timeline.num_relations)
-        most = min(PER_MOMENT, pairs_at_once(width) // (2 * MOMENTS))
+        most = min(PER_MOMENT, pairs_at_once(width) // (3 * MOMENTS))
         random, states, was_hit, weight = np.random.default_rng(0), [], [], []
         for moment in np.arange(last, start, -step):
             users = self.users_before(moment)
             hit = self.lowest_received(moment, moment + self.horizon)[users] > 0
-            for outcome in True, False:
-                group = users[hit == outcome]
+            active = self._is_active(moment)[users]
+            faded = np.exp((moment - last) / (FADING * self.horizon))
+            for outcome, members in (True, hit), (False, ~hit & active), (False, ~hit & ~active):
+                group = users[members]
                 drawn = random.choice(group, min(len(group), most), replace=False)
                 states.append(self.states(drawn, moment))
                 was_hit.append(np.full(len(drawn), outcome))
-                weight.append(np.full(len(drawn), len(group) / max(1, len(drawn))))
+                weight.append(np.full(len(drawn), faded * len(group) / max(1, len(drawn))))
         outcomes = np.concatenate(was_hit)
         if outcomes.all() or not outcomes.any():
             raise InputError(

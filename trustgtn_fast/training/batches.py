@@ -80,7 +80,9 @@ class Moments:
 
     capturable = False
 
-    RECENCY = 2.0  # a rating's chance grows by e to this power over the span
+    # Half of the draws are nearly even, and half are of the latest ratings: over the span, a
+    # rating's chance grows by e to each of these powers.
+    RECENCY = 1.0, 10.0
     NEXT_SHARE = 0.25  # of the ratings, whose moment is their own time
     SHORTEST_LEAD = 1e-4  # of the span; the others' leads are spread evenly in their logarithm
     LEAN = 0.7  # but for this power on the draw, which favours the long and harder ones
@@ -88,11 +90,12 @@ class Moments:
     def __init__(self, history: History, network: Network) -> None:
         self.history, self.edges = history, history.timeline.edges()
         time = self.edges.time
-        self.size = min(network.config.batch_size, 4 * len(time))
+        self.size = network.config.batch_size
         # Times beyond the bulk of the ratings count as its ends, so a stray date draws no more.
         late = time[int(0.99 * (len(time) - 1))]
         place = ((time - late) / history.scale.span).clamp(min=-1, max=0)
-        self.cumulative_chance = (self.RECENCY * place).exp().cumsum(0)
+        even, recent = ((power * place).softmax(0) for power in self.RECENCY)
+        self.cumulative_chance = (even + recent).cumsum(0)
 
     def __call__(self) -> Batch:
         edges, history = self.edges, self.history

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from dataclasses import replace
 from typing import Any
 
 from trustgtn_fast.config import PRESETS, Config
@@ -14,7 +13,9 @@ log = logging.getLogger(__name__)
 
 # A forecast's step costs the same on any graph, so their number grows with the root of its size.
 USUAL_RATINGS = 30_000  # get the preset's own number
-FEWEST_STEPS, MOST_STEPS = 40, 10_000
+FEWEST_STEPS, MOST_STEPS = 80, 10_000
+# Few ratings get small batches. Seen dozens of times each, they would be learned by heart.
+BATCHES_PER_PASS, SMALLEST_BATCH = 20, 8
 
 
 def choose_preset(ratings: Ratings, settings: dict[str, Any], objection: str | None = None) -> str:
@@ -40,10 +41,15 @@ def choose_config(
         return config
     if problem := _no_past(ratings):
         raise InputError(f"{problem}, so they cannot train a forecast; use --preset default")
-    if isinstance(preset, Config) or "epochs" in settings:
+    if isinstance(preset, Config):
         return config
     steps = round(config.epochs * math.sqrt(len(ratings) / USUAL_RATINGS))
-    return replace(config, epochs=min(max(steps, FEWEST_STEPS), MOST_STEPS))
+    batch = len(ratings) // BATCHES_PER_PASS
+    scaled = {
+        "epochs": min(max(steps, FEWEST_STEPS), MOST_STEPS),
+        "batch_size": min(max(batch, SMALLEST_BATCH), config.batch_size),
+    }
+    return config.changed(**scaled | settings)
 
 
 def _no_past(ratings: Ratings) -> str | None:
