@@ -21,7 +21,7 @@ from torch_geometric.nn import RGCNConv
 
 from trustgtn_fast import TrustGTNConv
 
-WIDTH, EPOCHS, TRAINED_PER_CLASS, VALIDATED = 64, 100, 60, 1000
+WIDTH, EPOCHS, TRAINED_PER_CLASS, VALIDATED = 64, 200, 60, 1000
 LAYERS = {"TrustGTNConv": TrustGTNConv, "RGCNConv": RGCNConv}
 
 
@@ -114,6 +114,7 @@ def main() -> None:
     parser.add_argument("--graph", choices=["acm", "generated"], default="generated")
     parser.add_argument("--depths", type=int, nargs="+", default=[2, 3, 4])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
     options = parser.parse_args()
     folder = Path(os.environ.get("TRUSTGTN_DATA", "."), "acm").expanduser()
     if options.graph == "acm" and not folder.is_dir():
@@ -123,7 +124,8 @@ def main() -> None:
     lines = []
     for depth in options.depths:
         for name, layer in LAYERS.items():
-            runs = np.array([scores(task, layer, depth, seed) for seed in range(options.seeds)])
+            seeds = range(options.seeds)
+            runs = np.array([scores(task, layer, depth, seed, options.epochs) for seed in seeds])
             lines.append([depth, name, *runs.mean(0), runs[:, 1].std()])
     print(tabulate(lines, ["layers", "layer", "validation", "test", "sd"], "github", ".1f"))
 

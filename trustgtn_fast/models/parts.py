@@ -18,7 +18,6 @@ class Layer(TrustGTNConv):
     Its backward reads its result, so the caller must not change that in place.
     """
 
-    PROJECT_GAIN = 1.0
     guarded = False  # no tool of PyTorch Geometric's can call this `forward`
 
     def __init__(self, config: Config, relations: int, backend: str) -> None:
@@ -37,9 +36,8 @@ class Layer(TrustGTNConv):
             backend=backend,
         )
 
-    def _reset_linear(self, linear: nn.Linear, gain: float) -> None:
-        """PyTorch's own initial values, with which the presets' settings were chosen."""
-        linear.reset_parameters()
+    def _scale_initial_values(self) -> None:
+        """They stay as they were drawn, since the presets' settings were chosen so."""
 
     def forward(  # type: ignore[override]
         self, graph: RelationGraph, h: Tensor, h_target: Tensor | None = None

@@ -5,9 +5,18 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
 from trustgtn_fast.nn.guards import Guarded
 from trustgtn_fast.ops import RelationGraph, dense, relation_spmm
+
+# The layer's initial values, as multiples of the usual ones. With PyTorch's Linears, each layer
+# shrinks the differences between nodes about eightfold, and weight decay outweighs the gradients.
+# Much larger ones blow up what all nodes have in common.
+PROJECT_GAIN, JOIN_GAIN = 4.0, 6.0
+# Filters, gates and rotations start nearly neutral. Random ones would turn what all nodes have in
+# common into noise that depends on each node's mix of relations.
+NEUTRAL_GAIN = 0.1
 
 
 class Phases(nn.Module):
@@ -61,11 +70,6 @@ class TrustGTNConv(Guarded):
         torch.Size([3, 32])
     """
 
-    # How many times larger than PyTorch's the Linears' first weights are. At 1, each layer shrinks
-    # the differences between nodes about eightfold, and weight decay then outweighs the gradients.
-    # Much larger, and six layers blow up what all nodes have in common.
-    PROJECT_GAIN, JOIN_GAIN = 7.0, 2.0
-
     def __init__(
         self,
         in_channels: int | tuple[int, int],
@@ -111,23 +115,26 @@ class TrustGTNConv(Guarded):
         return nn.Linear(inputs, self.channels * self.out_channels, bias=False)
 
     def reset_parameters(self) -> None:
-        for projection in self.project, self.project_target:
-            if projection is not None:
-                self._reset_linear(projection, self.PROJECT_GAIN)
-        if self.phases is not None:
-            self.phases.reset_parameters()
-        self._reset_linear(self.join, self.JOIN_GAIN)
+        for child in self.project, self.project_target, self.phases, self.join:
+            if child is not None:
+                child.reset_parameters()
         nn.init.normal_(self.filters, std=0.1)
         if self.score is not None:
-            # Scores that grew with the projection would start the gates saturated.
-            nn.init.normal_(self.score, std=0.09 / self.PROJECT_GAIN)
-
-    def _reset_linear(self, linear: nn.Linear, gain: float) -> None:
-        linear.reset_parameters()
+            nn.init.normal_(self.score, std=0.09)
         with torch.no_grad():
-            linear.weight.mul_(gain)
-        if linear.bias is not None:
-            nn.init.zeros_(linear.bias)
+            self._scale_initial_values()
+
+    def _scale_initial_values(self) -> None:
+        for projection in self.project, self.project_target:
+            if projection is not None and not is_lazy(projection.weight):
+                projection.weight.mul_(PROJECT_GAIN)
+        self.join.weight.mul_(JOIN_GAIN)
+        self.join.bias.zero_()
+        self.filters.mul_(NEUTRAL_GAIN)
+        if self.score is not None:
+            self.score.mul_(NEUTRAL_GAIN)
+        if self.phases is not None:
+            self.phases.projection.mul_(NEUTRAL_GAIN)
 
     def forward(
         self,

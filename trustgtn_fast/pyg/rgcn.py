@@ -34,8 +34,33 @@ class RGCNConv(FusedMessagePassing, torch_geometric.nn.RGCNConv):  # type: ignor
         torch.Size([3, 32])
     """
 
-    def __init__(self, *args: Any, backend: str = "auto", **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        in_channels: int | tuple[int, int],
+        out_channels: int,
+        num_relations: int,
+        num_bases: int | None = None,
+        num_blocks: int | None = None,
+        aggr: str = "mean",
+        root_weight: bool = True,
+        is_sorted: bool = False,
+        bias: bool = True,
+        *,
+        backend: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            in_channels,
+            out_channels,
+            num_relations,
+            num_bases=num_bases,
+            num_blocks=num_blocks,
+            aggr=aggr,
+            root_weight=root_weight,
+            is_sorted=is_sorted,
+            bias=bias,
+            **kwargs,
+        )
         self.backend = backend
 
     def forward(

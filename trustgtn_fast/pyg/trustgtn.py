@@ -58,15 +58,12 @@ class TrustGTNConv(layer.TrustGTNConv, FusedMessagePassing):
             return nn.LazyLinear(self.channels * self.out_channels, bias=False)
         return super()._new_projection(inputs)
 
-    def _reset_linear(self, linear: nn.Linear, gain: float) -> None:
-        if not is_lazy(linear.weight):
-            super()._reset_linear(linear, gain)
-
     def _materialize(self, projection: nn.Linear | None, h: Tensor) -> None:
         """Left to itself, a lazy Linear would start without the layer's gain."""
         if isinstance(projection, nn.LazyLinear) and is_lazy(projection.weight):
             projection.initialize_parameters(h)
-            self._reset_linear(projection, self.PROJECT_GAIN)
+            with torch.no_grad():
+                projection.weight.mul_(layer.PROJECT_GAIN)
 
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
         """`MessagePassing` would replace the layer's `propagate` with one that it generates."""
