@@ -9,6 +9,7 @@ SUITES = {
     "operator": "The operator, forward and backward",
     "distmult": "DistMult with `relation_vector`, forward and backward",
     "attention": "Attention with 4 heads of 32, forward and backward",
+    "rgcn": "`RGCNConv`, forward and backward from plain tensors",
     "two-hops": "Two hops without rotation, against meta-path matrices",
     "mini-batch": "Building, forward and backward on fresh mini-batches",
     "epoch": "One epoch",

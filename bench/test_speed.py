@@ -6,6 +6,7 @@ import pytest
 
 from bench import tables
 from bench.cases.epoch import Epoch
+from bench.cases.layers import Rgcn
 from bench.cases.messages import Attention, DistMult
 from bench.cases.operator import Build, MiniBatches, Operator, TwoHops
 from bench.cases.tasks import Command, PairFeatures, Predict, Read
@@ -34,6 +35,11 @@ def cases(device):
         yield DistMult(name, queries=1, memory=True)
         yield DistMult(name, queries=16, memory=True)
         yield Attention(name, memory=True)
+        rgcn = partial(Rgcn, name, memory=True, large=name != "wn18rr")
+        yield from (rgcn(), rgcn(bases=4), rgcn(blocks=16))
+    yield from (
+        Rgcn("wn18rr", bases=b, featureless=True, memory=True, large=True) for b in (None, 4)
+    )
 
     yield TwoHops("10k", memory=True)
     yield from (TwoHops(name, memory=True, large=True) for name in ("30k", "advogato", "pgp"))
