@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 # A forecast's step costs the same on any graph, so their number grows with the root of its size.
 USUAL_RATINGS = 30_000  # get the preset's own number
-FEWEST_STEPS, MOST_STEPS = 80, 10_000
+FEWEST_STEPS, MOST_STEPS = 80, 4000
 # Few ratings get small batches. Seen dozens of times each, they would be learned by heart.
 BATCHES_PER_PASS, SMALLEST_BATCH = 20, 8
 
