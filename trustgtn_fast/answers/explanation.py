@@ -1,6 +1,8 @@
 """One prediction and its evidence: the reverse rating, both records, and the chains."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trustgtn_fast.answers.predictor import FoundChains, Predictor, Questions
+from trustgtn_fast.answers.rows import Rows
 from trustgtn_fast.data import Ratings, as_given
 from trustgtn_fast.graph import Relations
 from trustgtn_fast.text import literal, table
@@ -58,7 +61,7 @@ class Explanation:
     reverse_level: str | None
     truster: Record
     trustee: Record
-    chains: list[Chain]
+    chains: Sequence[Chain]
     at: str | None = None  # a forecast's moment
 
     def summary(self, chains: int = 10) -> str:
@@ -159,27 +162,26 @@ def _named_chains(
     found: FoundChains,
     effect: NDArray[np.float64],
     log_odds: NDArray[np.float64],
-) -> list[Chain]:
+) -> Sequence[Chain]:
     """The largest effect first."""
     order = np.argsort(-np.abs(effect), kind="stable")
-    relations = Relations(len(ratings.levels))
-    names = [ratings.levels.names[relations.level(kind)] for kind in range(len(relations))]
-    is_reversed = [relations.is_reversed(kind) for kind in range(len(relations))]
+    middle = ratings.users.names(found.through.cpu().numpy()[order]).to_pylist()
 
     def steps(
         starts: list[str], ends: list[str], kinds: Tensor, time: Tensor | None
-    ) -> list[Rating]:
+    ) -> Rows[Rating]:
         times = [None] * len(kinds)
         if time is not None:
             times = ratings.clock.show(time.cpu().numpy()[order]).to_pylist()
-        rows = zip(starts, ends, kinds.cpu().numpy()[order].tolist(), times, strict=True)
-        named = []
-        for start, end, kind, when in rows:
-            rater, rated = (end, start) if is_reversed[kind] else (start, end)
-            named.append(Rating(rater, rated, names[kind], when))
-        return named
+        step = partial(_step, ratings.levels.names)
+        return Rows(step, starts, ends, kinds.cpu().numpy()[order].tolist(), times)
 
-    middle = ratings.users.names(found.through.cpu().numpy()[order]).to_pylist()
     first = steps([truster] * len(middle), middle, found.first, found.first_time)
     second = steps(middle, [trustee] * len(middle), found.second, found.second_time)
-    return list(map(Chain, middle, first, second, effect[order].tolist(), log_odds[order].tolist()))
+    return Rows(Chain, middle, first, second, effect[order].tolist(), log_odds[order].tolist())
+
+
+def _step(levels: Sequence[str], start: str, end: str, kind: int, time: str | None) -> Rating:
+    relations = Relations(len(levels))
+    rater, rated = (end, start) if relations.is_reversed(kind) else (start, end)
+    return Rating(rater, rated, levels[relations.level(kind)], time)

@@ -5,6 +5,7 @@ since whoever can add ratings can also steer what a network learns.
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trustgtn_fast.answers.predictor import Predictor
+from trustgtn_fast.answers.rows import Rows
 from trustgtn_fast.data import TRUSTEE, TRUSTER, Ratings, as_given, as_listed
 from trustgtn_fast.errors import InputError
 from trustgtn_fast.graph.credit import credit, votes_of
@@ -44,7 +46,7 @@ class UserExplanation:
     start: float  # the standing of a user with no votes
     evidence: float  # the raters' weights in all
     weight: float  # the user's own, as a rater
-    raters: list[Vote]
+    raters: Sequence[Vote]
 
     def summary(self, raters: int = 10) -> str:
         low, high = self.scale
@@ -162,7 +164,7 @@ def explain_user(predictor: Predictor, user: Any, seeds: Any, at: Any) -> UserEx
     rows, effect = tally.effects(index)
     order = np.argsort(-np.abs(effect), kind="stable")
     votes = tally.votes[rows][order]
-    raters = map(
+    raters = Rows(
         Vote,
         votes.users.names(votes.source).to_pylist(),
         pa.array(votes.levels.names).take(votes.level).to_pylist(),
@@ -177,7 +179,7 @@ def explain_user(predictor: Predictor, user: Any, seeds: Any, at: Any) -> UserEx
         start=tally.start,
         evidence=float(tally.evidence[index]),
         weight=float(tally.credit.weight[index]),
-        raters=list(raters),
+        raters=raters,
     )
 
 
