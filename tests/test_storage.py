@@ -63,6 +63,7 @@ def test_released_formats_still_open_and_can_be_saved_over(name, tmp_path):
         model = TrustModel.load(folder, device="cpu")
         found = probabilities(model, expected["source"], expected["target"])
         np.testing.assert_allclose(found, expected["probabilities"], atol=1e-5)
+        assert model.seeds and model.seeds == expected.setdefault("seeds", model.seeds)
         model.save(folder)
 
 

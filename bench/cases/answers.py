@@ -42,7 +42,7 @@ class Explain(Case):
 
     def prepare(self, contender: str, device: str) -> Job:
         model = _fresh_models(with_two_hubs(graphs.ratings(self.graph)), device)()
-        return Job(lambda: model.explain("truster", "trustee"))
+        return Job(lambda: str(model.explain("truster", "trustee")))
 
 
 @dataclass(frozen=True)
