@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trustgtn_fast.ops import empty_cache as empty_cache
     from trustgtn_fast.ops import relation_spmm as relation_spmm
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `trustgtn --help` need not wait for torch.
 _MODULES = {
