@@ -18,6 +18,9 @@ SUITES = {
     "read": "Reading a CSV file with text ids",
     "predict": "Predicting 1 M pairs",
     "command": "`train`, from process start to exit",
+    "standing": "`standing` of all users",
+    "explain": "`explain` between two hubs",
+    "top": "The top 10 for 1,000 users",
 }
 FOOTNOTES = {
     "†": "No compiled baseline was timed for this case.",

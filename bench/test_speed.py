@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from bench import tables
+from bench.cases.answers import Explain, Standing, Top
 from bench.cases.epoch import Epoch
 from bench.cases.layers import Rgcn
 from bench.cases.messages import Attention, DistMult
@@ -33,7 +34,7 @@ def cases(device):
 
     for name in "wn18rr", "500-relations":
         yield DistMult(name, queries=1, memory=True)
-        yield DistMult(name, queries=16, memory=True)
+        yield DistMult(name, queries=16, memory=True, large=True)
         yield Attention(name, memory=True)
         rgcn = partial(Rgcn, name, memory=True, large=name != "wn18rr")
         yield from (rgcn(), rgcn(bases=4), rgcn(blocks=16))
@@ -64,6 +65,9 @@ def cases(device):
     yield Read("10M", large=True)
     yield Predict("advogato")
     yield Command("advogato")
+    yield from (Standing("100k", 32), Standing("10M", large=True))
+    yield from (Explain("100k"), Explain("1M", large=True))
+    yield Top("epinions", large=True)
 
 
 def test_speed(benchmark, harness, case, contender):

@@ -4,10 +4,12 @@ import csv
 import io
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from trustgtn_fast import TrustModel, __version__, cli, storage
 from trustgtn_fast.data import generate_ratings
 from trustgtn_fast.experiments import plots, studies
 
+EXAMPLE = Path(__file__).parents[1] / "examples" / "ratings.csv"
 LEVELS = ["$\\bad$", "=so-so", "good"]
 
 
@@ -61,6 +64,11 @@ def test_training_with_no_data(trustgtn):
     assert "generated data" in err and "--data" in err and "\r" not in err
     for words in "backend", "always the commonest level", "best test epoch (published protocol)":
         assert words in out
+
+
+def test_a_forecast_with_no_data(trustgtn):
+    out, err = trustgtn("train", "--epochs", 3, "--preset", "forecast")
+    assert "generated data" in err and "30 days ahead" in out
 
 
 def test_what_training_writes(folder):
@@ -190,7 +198,7 @@ def test_negative_cuts_are_values(trustgtn, tmp_path):
     ("arguments", "words"),
     [
         ("train --data nowhere.csv", "no such file"),
-        ("train --split time", "no times"),
+        (f"train --data '{EXAMPLE}' --split time", "no times"),
         ("train --gamma 3", "gamma is 3.0"),
         ("train --device tpu", "'tpu' is not available"),
         ("train --out /", "not a saved model"),
@@ -199,7 +207,7 @@ def test_negative_cuts_are_values(trustgtn, tmp_path):
     ],
 )
 def test_mistakes_get_one_line(trustgtn, arguments, words):
-    out, err = trustgtn(*arguments.split(), status=1)
+    out, err = trustgtn(*shlex.split(arguments), status=1)
     assert (
         not out and words in err.splitlines()[-1] and err.splitlines()[-1].startswith("trustgtn: ")
     )

@@ -135,6 +135,7 @@ class TrustModel:
                 on_epoch(model, loss)
                 model.predictor.forget()
         network.zero_grad()
+        del trainer  # so that the memory of its batches is among what is returned
         empty_cache()
         return model
 

@@ -45,7 +45,7 @@ def load_split(
     if data is None:
         if test or valid_file or any(options.values()):
             raise InputError("options for reading files were given, but no --data to read")
-        split = _unsplit(generate_ratings())
+        split = _unsplit(generate_ratings(timed=kind == "time"))
     elif dataset is None:
         if not Path(data).exists():
             raise InputError(f"{data}: no such file or data set ({', '.join(DATASETS)})")
