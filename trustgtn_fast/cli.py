@@ -69,11 +69,9 @@ def run_as_module(*command: str) -> None:
     for name, value in environment().items():
         os.environ.setdefault(name, value)
     # Imports make a million objects that live to the end. By default the collector would walk
-    # them again and again, and once more at exit, which takes a tenth of a short command.
+    # them again and again, which takes a tenth of a short command.
     gc.set_threshold(200_000)
-    status = main([*command, *sys.argv[1:]])
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main([*command, *sys.argv[1:]]))
 
 
 def environment() -> dict[str, str]:

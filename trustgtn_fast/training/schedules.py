@@ -8,7 +8,7 @@ from torch import Tensor
 from trustgtn_fast.config import Config
 
 WARM_UP_STEPS = 10
-FULL_RATE_STEPS = 200  # after these, `averaged` lowers the rate with the root of the step
+FULL_RATE_STEPS = 200  # after these, the rate of `averaged` falls as 1 / step
 AVERAGED_SHARE = 0.3  # of the steps, over which the mean fades by e
 
 
@@ -19,7 +19,7 @@ def learning_rate(config: Config, epoch: int) -> float:
     if config.schedule == "cosine":
         decay = (1 + math.cos(math.pi * (epoch - 1) / config.epochs)) / 2
     else:
-        decay = min(1, math.sqrt(FULL_RATE_STEPS / epoch))
+        decay = min(1, FULL_RATE_STEPS / epoch)
     return config.learning_rate * min(1, epoch / WARM_UP_STEPS) * decay
 
 
