@@ -1,7 +1,8 @@
 """Boosted trees on the features that `forecast` has of a pair and its two users."""
 
-import logging
+from itertools import islice
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +18,6 @@ from trustgtn_fast.graph import Evidence, History
 from trustgtn_fast.training import new_network
 from trustgtn_fast.training.batches import Moments
 
-log = logging.getLogger(__name__)
-
 ROWS_PER_RATING = 4
 MOST_ROWS = 250_000
 SHARED = {"max_features": 0.3, "min_samples_leaf": 200, "l2_regularization": 10.0}
@@ -27,55 +26,83 @@ CANDIDATES = (
     {"max_leaf_nodes": 8, "learning_rate": 0.05},
     {"max_leaf_nodes": 31, "learning_rate": 0.05},
 )
-STOPPING = {"early_stopping": True, "max_iter": 500, "n_iter_no_change": 20, "tol": 1e-4}
+MOST_ROUNDS = 300
+
+
+class Choice(NamedTuple):
+    candidate: int
+    rounds: int
 
 
 class Trees:
-    """Chooses its settings on validation ratings, then fits on all the training ratings.
+    """Chooses its settings for each lead on validation ratings, then fits on all training ratings.
 
-    `seconds` is that last fit, with its features.
+    One choice for all leads would suit the long ones, which want few rounds, and cost the short.
+    `seconds` is the last fits, with their features.
     """
 
     def __init__(self, train: Ratings, seed: int, most_rows: int = MOST_ROWS) -> None:
         torch.manual_seed(seed)
         start = perf_counter()
-        chosen = _choose(train, seed, most_rows)
+        self.choices = _choose(train, seed, most_rows)
         chosen_at = perf_counter()
         self.history, features, level = _draw(train, most_rows)
-        self.trees = HistGradientBoostingClassifier(
-            **SHARED, **chosen, early_stopping=False, random_state=seed
-        ).fit(features, level)
+        rounds = dict(sorted(self.choices))  # the most that any lead wants of each candidate
+        self.trees = {
+            candidate: _fit(Choice(candidate, most), features, level, seed)
+            for candidate, most in rounds.items()
+        }
         self.seconds = perf_counter() - chosen_at
-        self.note = f"{len(level):,} rows; choosing {chosen} took {chosen_at - start:.0f} s more"
+        chosen = [
+            (CANDIDATES[each.candidate]["max_leaf_nodes"], each.rounds) for each in self.choices
+        ]
+        self.note = (
+            f"{len(level):,} rows; choosing the leaves and rounds {chosen} took "
+            f"{chosen_at - start:.0f} s more"
+        )
 
     def probabilities(self, later: Ratings, questions: Questions) -> NDArray[np.floating]:
-        history = self.history.extended(later)
-        parts = [
-            self.trees.predict_proba(_rows(history.evidence(*part)))
-            for part in questions.split(CACHED_PAIRS)
-        ]
-        result = np.zeros((len(questions.source), len(later.levels)))
-        result[:, self.trees.classes_] = np.concatenate(parts)  # a rare level may not be drawn
-        return result
+        """The questions are one lead after another, as in an `Exam`."""
+        history, size = self.history.extended(later), len(questions.source) // len(self.choices)
+        result = np.zeros((len(self.choices), size, len(later.levels)))
+        for out, choice, asked in zip(result, self.choices, questions.split(size), strict=True):
+            trees = self.trees[choice.candidate]
+            stages = trees.staged_predict_proba(_features(history, asked))
+            # A rare level may not have been drawn.
+            out[:, trees.classes_] = next(islice(stages, choice.rounds - 1, None))
+        return np.concatenate(result)
 
 
-def _choose(train: Ratings, seed: int, most_rows: int) -> dict[str, float]:
-    """The candidate, and its number of rounds, with the least log loss over all the leads."""
+def _choose(train: Ratings, seed: int, most_rows: int) -> list[Choice]:
+    """For each lead, the candidate and the number of rounds with the least log loss."""
     earlier, exam = validation(train)
     history, features, level = _draw(earlier, most_rows)
-    history = history.extended(exam.later)
-    parts = [_rows(history.evidence(*part)) for part in exam.questions.split(CACHED_PAIRS)]
+    valid = _features(history.extended(exam.later), exam.questions)
     valid_level = np.tile(exam.level, len(exam.leads))
-    was_drawn = np.isin(valid_level, level)
-    valid = {"X_val": np.concatenate(parts)[was_drawn], "y_val": valid_level[was_drawn]}
-    tried = []
-    for candidate in CANDIDATES:
-        trees = HistGradientBoostingClassifier(**SHARED, **candidate, **STOPPING, random_state=seed)
-        losses = -trees.fit(features, level, **valid).validation_score_[1:]  # [0] is of no trees
-        settings = candidate | {"max_iter": int(losses.argmin()) + 1}
-        log.info(f"trees, {settings}: validation log loss {losses.min():.4f}")
-        tried.append((losses.min(), settings))
-    return min(tried, key=lambda each: each[0])[1]
+    losses = {}
+    for candidate in range(len(CANDIDATES)):
+        trees = _fit(Choice(candidate, MOST_ROUNDS), features, level, seed)
+        is_true = trees.classes_ == valid_level[:, None]
+        for rounds, p in enumerate(trees.staged_predict_proba(valid), start=1):
+            loss = -(np.log(p.clip(min=1e-15)) * is_true).sum(1)
+            losses[Choice(candidate, rounds)] = loss.reshape(len(exam.leads), -1).mean(1)
+    choices = list(losses)
+    return [choices[best] for best in np.argmin(list(losses.values()), axis=0)]
+
+
+def _fit(
+    choice: Choice, features: NDArray[np.float32], level: NDArray[np.int64], seed: int
+) -> HistGradientBoostingClassifier:
+    settings = SHARED | CANDIDATES[choice.candidate]
+    return HistGradientBoostingClassifier(
+        **settings, max_iter=choice.rounds, early_stopping=False, random_state=seed
+    ).fit(features, level)
+
+
+def _features(history: History, questions: Questions) -> NDArray[np.float32]:
+    return np.concatenate(
+        [_rows(history.evidence(*part)) for part in questions.split(CACHED_PAIRS)]
+    )
 
 
 def _draw(
