@@ -27,3 +27,8 @@ def public_file():
         return Path(folder, name)
 
     return find
+
+
+def pytest_make_parametrize_id(val):
+    """An archive's bytes hold the time, and parallel workers must agree on every test's name."""
+    return "bytes" if isinstance(val, bytes) else None
