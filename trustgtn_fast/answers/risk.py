@@ -11,6 +11,7 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
+from trustgtn_fast.answers.activity import last_activity
 from trustgtn_fast.answers.evaluation import in_own_unit
 from trustgtn_fast.data import TRUSTEE, Ratings
 from trustgtn_fast.errors import InputError
@@ -47,7 +48,7 @@ def risk(ratings: Ratings, days: float, at: Any) -> pa.Table:
         {
             "user": ratings.users.names(users),
             "risk": torch.from_numpy(np.concatenate(logits)).sigmoid().float().numpy(),
-            "last_activity": ratings.clock.show(past.last_seen[users]),
+            "last_activity": last_activity(past.ratings, users),
             "recent_lowest": past.lowest_received(moment - horizon, moment)[users],
             "all_lowest": past.lowest_received(-np.inf, moment)[users],
         }
@@ -71,10 +72,8 @@ class _Past:
         self.timeline = Timeline(rows[:2], rows[2], torch.tensor(time), levels, SPAN * horizon)
 
         self.first_seen = np.full(len(self.users), np.inf)
-        self.last_seen = np.full(len(self.users), -np.inf)
         for end in ratings.source, ratings.target:
             np.minimum.at(self.first_seen, end, time)
-            np.maximum.at(self.last_seen, end, time)
         lowest = (ratings.level == 0) & (ratings.source != ratings.target)
         self.lowest_target, self.lowest_time = ratings.target[lowest], time[lowest]
 

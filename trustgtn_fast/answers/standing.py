@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from trustgtn_fast.answers.activity import last_activity
 from trustgtn_fast.answers.predictor import Predictor
 from trustgtn_fast.answers.rows import Rows
 from trustgtn_fast.data import TRUSTEE, TRUSTER, Ratings, as_given, as_listed
@@ -136,19 +137,13 @@ def standing(predictor: Predictor, seeds: Any, at: Any) -> pa.Table:
     ratings = tally.ratings
     users = predictor.trustees(None if at is None else ratings)
     from_others = ratings.target[ratings.source != ratings.target]
-    last_activity = pa.nulls(len(users), pa.string())
-    if ratings.time is not None:
-        last = np.full(len(ratings.users), -np.inf)
-        for end in ratings.source, ratings.target:
-            np.maximum.at(last, end, ratings.time)
-        last_activity = ratings.clock.show(np.where(np.isinf(last), np.nan, last)[users])
     columns = {
         "user": ratings.users.names(users),
         "standing": (tally.sum / tally.total)[users].astype(np.float32),
         "ratings_received": np.bincount(from_others, minlength=len(ratings.users))[users],
         "evidence": tally.evidence[users].astype(np.float32),
         "weight": tally.credit.weight[users].astype(np.float32),
-        "last_activity": last_activity,
+        "last_activity": last_activity(ratings, users),
         "scale_min": np.full(len(users), tally.scale[0]),
         "scale_max": np.full(len(users), tally.scale[1]),
     }
